@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.18)
+project(tapegate VERSION 0.1.0 LANGUAGES C)
+
+set(TAPEGATE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
+option(TAPEGATE_TESTS "Build the unit tests, and compile the fault points in" OFF)
+
+include(cmake/flags.cmake)
+include(cmake/layers.cmake)
+
+# A layer may use those before it, never those after.
+foreach(layer base json sse config rules scrub store client tape tree replay governance harness gateway api http cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/server/${layer}/CMakeLists.txt)
+    add_subdirectory(server/${layer})
+  endif()
+endforeach()
+
+if(TAPEGATE_TESTS)
+  enable_testing()
+  add_subdirectory(spec/unit)
+endif()

@@ -1,0 +1,38 @@
+/* Files and folders. Errors name the path. What we create is private: files 0600, folders 0700. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/err.h"
+
+typedef enum {
+    FS_SYNC = 1,      /* on disk, with its folder entry, before the call returns */
+    FS_EXCLUSIVE = 2, /* ERR_CONFLICT if the file exists */
+} fs_flags_t;
+
+char *fs_join(arena_t *arena, const char *folder, const char *name);
+char *fs_parent(arena_t *arena, const char *path);
+bool fs_exists(const char *path);
+bool fs_is_folder(const char *path);
+
+/* Whether an id can be one file name: 1 to 200 of [A-Za-z0-9._-], starting with neither a dot nor a dash. */
+bool fs_name_is_safe(str_t name);
+
+/* The whole file, followed by a NUL. ERR_LIMIT past `limit` bytes. */
+bool fs_read(arena_t *arena, const char *path, size_t limit, str_t *out, err_t *err);
+bool fs_read_fd(arena_t *arena, int fd, size_t limit, str_t *out, err_t *err);
+
+/* Readers see the old file or the whole new one, whenever this process dies. */
+bool fs_write(const char *path, str_t bytes, int flags, err_t *err);
+
+/* Writes all of it, or fails with errno set. */
+bool fs_write_fd(int fd, str_t bytes);
+bool fs_sync(const char *path, err_t *err);
+
+/* With its parents. */
+bool fs_make_folder(const char *path, err_t *err);
+
+/* The names in a folder, sorted, each followed by a NUL. */
+bool fs_list(arena_t *arena, const char *path, str_list_t *names, err_t *err);
+
+/* A file or a whole tree, never following a link. What is not there is no error. */
+bool fs_remove(const char *path, err_t *err);

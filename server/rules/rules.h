@@ -1,0 +1,163 @@
+/* What operators wrote in Lua, as checked data for C to run.
+ *
+ * A bundle is one rules tree, loaded whole. It never changes, so threads share it, and everything here lives as long
+ * as the bundle does. Each list is in the order in which its rules apply. Paths are those of json/path.h. */
+#pragma once
+
+#include "base/pattern.h"
+#include "json/json.h"
+
+typedef struct rules_bundle rules_bundle_t;
+
+/* A Lua function of a bundle; 0 for none. */
+typedef uint32_t rules_function_t;
+
+typedef struct {
+    const char *name, *file;
+    int line;
+    str_list_t apis, harnesses; /* where it applies; empty for everywhere */
+} rules_head_t;
+
+typedef struct {
+    rules_head_t head;
+    const char *kind;       /* `placeholder`: the word in <kind> or <kind:n> */
+    pattern_t *pattern;     /* either this, */
+    rules_function_t value; /* or run -> the text to replace, or nil; `run` is {cwd, home, harness} */
+    bool numbered;
+    bool tool_id; /* its values name tool calls, and are listed in the index's tool_ids */
+    bool fresh;   /* an id that the provider made up, so a strict replay makes up another */
+} rules_placeholder_t;
+
+typedef struct {
+    rules_head_t head;
+    pattern_t *pattern;
+    bool group_only; /* `secret = "group"`: only the first capture group goes. `secret = true`: the whole match */
+} rules_secret_t;
+
+/* Gives one form to what clients spell in several ways. The growing list is shaped one item at a time. */
+typedef struct {
+    rules_head_t head;
+    str_list_t at; /* in the request's body */
+    bool drop;
+    rules_function_t shape; /* value -> what to keep in its place, or nil to leave it */
+} rules_shape_t;
+
+typedef struct {
+    rules_head_t head;
+    const char *list; /* the body's field that grows */
+    size_t lookback;
+} rules_delta_t;
+
+/* Forgives a difference at replay: text that `pattern` matches, or, with no pattern, whatever is at the paths. */
+typedef struct {
+    rules_head_t head;
+    const char *kind; /* `loosen` */
+    pattern_t *pattern;
+    str_list_t at;         /* in the request's body; with a pattern, empty for anywhere */
+    bool tool_output_only; /* `within = "tool_output"` */
+    rules_function_t when; /* for a rule with no pattern: value -> whether to ignore it; none for always */
+} rules_loosener_t;
+
+typedef struct {
+    rules_head_t head;
+    const char *hook;        /* `policy`: which question it answers */
+    rules_function_t decide; /* facts -> its answer, or nil for no opinion */
+} rules_policy_t;
+
+/* Text that a stream sends in pieces: the strings at `path` of the events that agree at every `by` path are one text. */
+typedef struct {
+    str_t path;
+    str_list_t by;
+} rules_fragment_t;
+
+typedef LIST(rules_fragment_t) rules_fragments_t;
+
+/* One wire format, such as a provider's chat endpoint. Answer paths start at an event's data, or at the whole body. */
+typedef struct {
+    rules_head_t head;
+    str_t model_field;     /* the body's field that names the model, */
+    pattern_t *model_path; /* or a pattern whose first group finds it in the request's path */
+    str_list_t opaque_request, opaque_answer; /* signatures, ciphertext, media: only stored secrets are looked for */
+    str_list_t signed_answer;                 /* text that a signature covers: always served exactly as recorded */
+    rules_fragments_t fragments;
+    str_list_t usage; /* answer paths of usage objects; the last value of each field counts */
+    /* Paths within the usage, each list summed. Input counts all of the prompt, cached or not. */
+    str_list_t input_tokens, output_tokens, cache_read_tokens, cache_write_tokens;
+    rules_function_t read_request; /* body -> {system?, tools = {names}, items? when the list is not a list} */
+    rules_function_t read_item;    /* an item of the growing list -> {role, parts} */
+    rules_function_t read_answer;  /* a tape's resp -> {parts, stop?, error?, model?, body} */
+    rules_function_t user_item;    /* text -> an item in which the user says it */
+} rules_api_t;
+
+typedef struct {
+    const char *method;
+    pattern_t *path;        /* matches the whole path after /model/{provider}, without the query */
+    const rules_api_t *api; /* NULL: forwarded and not recorded */
+} rules_route_t;
+
+/* A place for a key: a header (lower case) with a prefix such as "Bearer ", or a query parameter. */
+typedef struct {
+    const char *header, *prefix, *query;
+} rules_key_place_t;
+
+typedef struct {
+    rules_head_t head;
+    const char *upstream; /* the base URL unless settings give another; may be NULL */
+    const char *secret;   /* the name of the secret that holds the key; NULL if the provider takes none */
+    rules_key_place_t send_key;
+    LIST(rules_key_place_t) accept_key; /* where clients put the bearer */
+    LIST(rules_route_t) routes;
+    pattern_t *subscription; /* matches a login that is not an API key; may be NULL */
+    const char *subscription_reason;
+    const json_t *sdk_env; /* what its SDKs read: name -> text in which {url} and {token} are filled in */
+    const struct rules_error_shapes *errors;
+} rules_provider_t;
+
+typedef struct {
+    const char *digest; /* "sha256:…", of the files' names and contents */
+    LIST(rules_placeholder_t) placeholders;
+    LIST(rules_secret_t) secrets;
+    LIST(rules_shape_t) shapes;
+    LIST(rules_delta_t) deltas;
+    LIST(rules_loosener_t) looseners;
+    LIST(rules_policy_t) policies;
+    LIST(rules_api_t) apis;
+    LIST(rules_provider_t) providers;
+} rules_t;
+
+/* Loads `tree`, with `site` (may be NULL) laid over it. ERR_USAGE starts with "file:line: ". */
+rules_bundle_t *rules_load(const char *tree, const char *site, err_t *err);
+
+/* Keeps a bundle's sources in `folder` under its digest, and loads them again; ERR_NOT_FOUND if they are not there. */
+bool rules_save(const rules_bundle_t *bundle, const char *folder, err_t *err);
+rules_bundle_t *rules_load_saved(const char *folder, str_t digest, err_t *err);
+
+/* Counted references, from any thread. Loading gives one. */
+rules_bundle_t *rules_retain(rules_bundle_t *bundle);
+void rules_release(rules_bundle_t *bundle);
+
+const rules_t *rules_of(const rules_bundle_t *bundle);
+
+/* Lookups run no Lua, so the event loop may use them. Each gives NULL for none. */
+const rules_provider_t *rules_find_provider(const rules_bundle_t *bundle, str_t name);
+const rules_route_t *rules_find_route(const rules_provider_t *provider, str_t method, str_t path);
+const rules_api_t *rules_find_api(const rules_bundle_t *bundle, str_t name);
+const rules_delta_t *rules_find_delta(const rules_bundle_t *bundle, const char *api, const char *harness);
+
+/* `api` and `harness` may be NULL, which only rules for everywhere apply to. */
+bool rules_applies(const rules_head_t *rule, const char *api, const char *harness);
+
+/* Appends the body of an error as that provider's clients expect it. Runs no Lua. */
+void rules_write_error(buf_t *out, const rules_provider_t *provider, int status, str_t message);
+
+/* Runs a function in the sandbox, under its budgets, from any thread but the event loop. It sees the arguments through
+ * read-only handles. `*result` is NULL for nil; it lives in the arena and may share parts of the arguments. */
+bool rules_call(rules_bundle_t *bundle, const rules_head_t *rule, rules_function_t function, const json_t *const *args,
+                size_t count, arena_t *arena, json_t **result, err_t *err);
+
+/* Puts the rule's name, file and line before the error, notes the failure for the status page, and gives false.
+ * rules_call does this itself; whoever runs a rule's pattern does it when the pattern gives up. */
+bool rules_blame(rules_bundle_t *bundle, const rules_head_t *rule, err_t *err);
+
+/* The rules that failed while running, in any bundle: [{rule, file, line, count, at, error}]. */
+json_t *rules_failures(arena_t *arena);

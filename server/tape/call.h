@@ -1,0 +1,38 @@
+/* One model call, as it went over the wire. Nothing in it is redacted. */
+#pragma once
+
+#include "json/json.h"
+
+#define TAPE_MAX_ANSWER_BYTES ((size_t)64 << 20)   /* what is kept of an answer; the rest makes it `truncated` */
+#define TAPE_MAX_DECODED_BYTES ((size_t)128 << 20) /* a compressed body, once decoded */
+
+typedef struct {
+    str_t name, value;
+} tape_header_t;
+
+typedef struct {
+    const char *api; /* the name of the route's wire format */
+    str_t method;
+    str_t path; /* after /model/{provider}, without the query */
+    const tape_header_t *headers; /* those for which tape_wants_header is true; others are ignored */
+    size_t header_count;
+    str_t body;
+} tape_request_t;
+
+typedef struct {
+    int status;
+    str_t content_type, content_encoding;
+    str_t body;
+    bool truncated;
+} tape_answer_t;
+
+typedef struct {
+    tape_request_t request;
+    tape_answer_t answer;
+    double started_at, first_byte_at, ended_at; /* Unix seconds */
+    unsigned concurrency;                       /* the most calls of this run in flight while this one was */
+    const json_t *extra;                        /* more fields for the entry, such as `tree`; may be NULL */
+} tape_call_t;
+
+/* Whether recording needs a request header of this lower-case name. */
+bool tape_wants_header(str_t name);

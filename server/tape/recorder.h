@@ -1,0 +1,60 @@
+/* Writing one run's tape. A recorder is a cache of what is on disk: it can be closed at any time and opened again, in
+ * this process or another. One thread uses it at a time. */
+#pragma once
+
+#include "base/crypto.h"
+#include "scrub/scrub.h"
+#include "tape/call.h"
+
+typedef struct tape_recorder tape_recorder_t;
+
+typedef struct {
+    const char *folder; /* <data>/tapes/<run>/tape; made at the first write */
+    const char *run, *session_id, *run_id, *sandbox_id, *provider; /* the ids may be NULL */
+    const char *harness, *harness_digest;                          /* may be NULL */
+    const char *cwd, *home; /* the agent's folders, which become placeholders; may be NULL */
+    double started_at;
+    rules_bundle_t *bundle; /* the one that the run began with; the recorder takes a reference */
+    const json_t *extra;    /* more fields for the index, such as a fork's parent; may be NULL */
+} tape_run_t;
+
+typedef struct {
+    int64_t input, output, cache_read, cache_write;
+} tape_tokens_t;
+
+/* Starts the tape, or goes on from its last entry, whatever its index says. Copies what it needs of `run`.
+ * ERR_CONFLICT if the tape is final. */
+tape_recorder_t *tape_recorder_open(const tape_run_t *run, err_t *err);
+
+/* Forgets the recorder and writes nothing; flush first. */
+void tape_recorder_close(tape_recorder_t *recorder);
+
+/* Normalizes the call and appends its entry, if the head is still the one that this recorder knows. If not, it gives
+ * ERR_CONFLICT: close it, open it and try again. After any other error nothing of the call is stored, the recorder is
+ * still good, and the caller notes a gap. `tokens` (may be NULL) is set either way, as far as the answer was read. */
+bool tape_recorder_append(tape_recorder_t *recorder, const scrub_redactor_t *redactor, const tape_call_t *call,
+                          tape_tokens_t *tokens, err_t *err);
+
+/* Counts a call that was answered and is not on the tape. It reaches the disk with the next entry or flush. */
+void tape_recorder_add_gap(tape_recorder_t *recorder, const char *reason);
+
+/* Sets a field of the index (copied), such as "exit_status". */
+void tape_recorder_set(tape_recorder_t *recorder, const char *key, const json_t *value);
+
+/* Rewrites the index if it is behind. Appending leaves that to this call, so that a burst of calls pays for it once. */
+bool tape_recorder_flush(tape_recorder_t *recorder, err_t *err);
+
+/* Makes the tape final, seals it, and syncs it all to disk. `untrusted_reasons` is an array of strings, or NULL.
+ * It may be tried again after an error. */
+bool tape_recorder_finish(tape_recorder_t *recorder, const json_t *untrusted_reasons, const ed25519_key_t *seal_key,
+                          err_t *err);
+
+/* The index as it would be written now. Beyond the base format it has `gaps`, `rules` (the bundle's digest) and
+ * `tokens` ({input, output, cache_read, cache_write}). */
+json_t *tape_recorder_index(const tape_recorder_t *recorder, arena_t *arena);
+
+size_t tape_recorder_steps(const tape_recorder_t *recorder);
+size_t tape_recorder_gaps(const tape_recorder_t *recorder);
+
+/* The memory that it holds, for whoever decides which recorders to close. */
+size_t tape_recorder_bytes(const tape_recorder_t *recorder);

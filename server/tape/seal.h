@@ -1,0 +1,29 @@
+/* seal.json: the gateway's Ed25519 signature over a final tape's canonical index, which holds the chain's head. */
+#pragma once
+
+#include "base/crypto.h"
+#include "json/json.h"
+
+typedef enum {
+    TAPE_UNSEALED,
+    TAPE_SEALED_UNKNOWN,
+    TAPE_SEALED_TRUSTED,
+} tape_seal_t;
+
+/* The gateway's key in the data folder, made on first use. */
+bool tape_seal_key_open(const char *data, ed25519_key_t *key, err_t *err);
+
+/* A public key as users see it: "ed25519:" and 64 hex digits. */
+const char *tape_seal_key_text(arena_t *arena, const ed25519_key_t *key);
+
+/* Adds the keys that the data folder trusts: its own, if it has one, and those in its file `trusted-keys`. */
+bool tape_seal_trust_own(arena_t *arena, const char *data, str_list_t *trusted, err_t *err);
+
+/* Adds the keys in a file: one a line, with blank lines and # comments. */
+bool tape_seal_trust_file(arena_t *arena, const char *path, str_list_t *trusted, err_t *err);
+
+bool tape_seal_write(const char *folder, const json_t *index, const ed25519_key_t *key, err_t *err);
+
+/* ERR_BROKEN if there is a seal and it does not fit the index. `key` gets the signer's key, if any. */
+bool tape_seal_check(arena_t *arena, const char *folder, const json_t *index, const str_list_t *trusted,
+                     tape_seal_t *seal, str_t *key, err_t *err);
