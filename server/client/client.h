@@ -1,0 +1,99 @@
+/* Outbound HTTP/1.1. A request goes out as given: no header is added but Host and Content-Length, no redirect is
+ * followed, no body is decoded, and none is ever sent twice. Certificates and host names are verified, connections are
+ * kept alive, and http_proxy, https_proxy, all_proxy and no_proxy are honoured (never for a loopback address). */
+#pragma once
+
+#include "base/arena.h"
+#include "base/err.h"
+
+typedef struct {
+    str_t name, value;
+} client_header_t;
+
+typedef struct {
+    const char *ca_file; /* PEM roots trusted beside the system's; may be NULL */
+} client_options_t;
+
+typedef struct {
+    const char *method; /* NULL: POST with a body, else GET */
+    const char *url;    /* http or https; its path is sent as it is */
+    const client_header_t *headers;
+    size_t header_count;
+    str_t body;                 /* absent for none. Not copied: it must outlive the call. All else is copied */
+    int64_t connect_timeout_ms; /* 0: 30 seconds */
+    int64_t timeout_ms;         /* for the whole call. 0: none */
+} client_request_t;
+
+typedef enum {
+    CLIENT_OK,          /* a whole answer, whatever its status */
+    CLIENT_UNREACHABLE, /* no connection, or no trusted one: nothing was sent */
+    CLIENT_TIMEOUT,
+    CLIENT_NO_ANSWER, /* the request may have arrived, but no answer's head did */
+    CLIENT_CUT,       /* the answer began and did not end */
+    CLIENT_TOO_LARGE, /* only from the calls that collect an answer */
+} client_result_t;
+
+typedef struct {
+    int status;
+    str_t reason;
+    const client_header_t *headers; /* names in lower case */
+    size_t header_count;
+} client_head_t;
+
+/* The first header of that lower-case name, or an absent slice. */
+str_t client_head_get(const client_head_t *head, const char *name);
+
+/* A client and its calls belong to one thread at a time. */
+typedef struct client client_t;
+typedef struct client_call client_call_t;
+
+/* `options` may be NULL. */
+client_t *client_open(const client_options_t *options, err_t *err);
+
+/* Cancels the calls in flight. */
+void client_close(client_t *client);
+
+/* Call client_run whenever this descriptor is readable; it covers the timers too. Callbacks come only from there. */
+int client_fd(const client_t *client);
+void client_run(client_t *client);
+
+/* ---- An answer as it arrives ---- */
+
+/* What a callback is given lasts until it returns. It may start, pause, resume or cancel any call, its own too. */
+typedef struct {
+    void (*on_head)(void *user, const client_head_t *head);
+    void (*on_data)(void *user, str_t bytes);
+
+    /* Comes once, unless the call is cancelled, and ends the call's life. `why` names a failure's cause. */
+    void (*on_done)(void *user, client_result_t result, const char *why);
+} client_handler_t;
+
+/* Never fails: a request that cannot be made is reported to on_done. `handler` must outlive the call. */
+client_call_t *client_start(client_t *client, const client_request_t *request, const client_handler_t *handler,
+                            void *user);
+
+/* Stops reading from the peer, and goes on. Bytes that were already read are still given to on_data. */
+void client_pause(client_call_t *call);
+void client_resume(client_call_t *call);
+
+/* Closes the call's connection and ends its life, with no further callback. */
+void client_cancel(client_call_t *call);
+
+/* ---- A whole answer ---- */
+
+typedef struct {
+    client_result_t result;
+    const char *why;    /* unless CLIENT_OK */
+    client_head_t head; /* status 0 if none arrived */
+    str_t body;         /* followed by a NUL */
+} client_answer_t;
+
+typedef void client_answer_fn(void *user, const client_answer_t *answer);
+
+/* Collects up to `limit` bytes and calls `done` once, unless cancelled. The answer lasts until `done` returns. */
+client_call_t *client_collect(client_t *client, const client_request_t *request, size_t limit, client_answer_fn *done,
+                              void *user);
+
+/* Runs the client until this call ends. The answer is in `arena`. False (ERR_UNAVAILABLE, ERR_LIMIT) unless CLIENT_OK. */
+bool client_fetch(client_t *client, const client_request_t *request, size_t limit, arena_t *arena,
+                  client_answer_t *answer, err_t *err);
