@@ -1,0 +1,44 @@
+/* How each agent reaches a gateway, as data: the shipped conf/registry.yaml, with an operator's file laid over it.
+ * A registry never changes, so threads share it, and what it gives lives as long as it does. */
+#pragma once
+
+#include "json/json.h"
+#include "rules/rules.h"
+
+typedef struct harness_registry harness_registry_t;
+
+typedef struct {
+    const char *name;
+    const char *provider;
+    const char *digest;         /* "sha256:…", of the entry and of the gateway that it names */
+    int miss_status;            /* the status that stops it when a replay has no answer */
+    const struct yaml *entry;   /* checked at load; config/yaml.h */
+    const struct yaml *gateway; /* the catalog's entry for its route; NULL if it has no route */
+} harness_t;
+
+/* `overlay` is the `registry` setting, and may be NULL. ERR_USAGE starts with "file:line: ". Gives one reference. */
+harness_registry_t *harness_registry_load(const char *overlay, err_t *err);
+
+/* The same with another file in place of the shipped one. */
+harness_registry_t *harness_registry_load_over(const char *base, const char *overlay, err_t *err);
+
+harness_registry_t *harness_registry_retain(harness_registry_t *registry);
+void harness_registry_release(harness_registry_t *registry); /* NULL is ignored */
+
+/* Checks that each harness's provider is in the bundle. */
+bool harness_registry_check(const harness_registry_t *registry, const rules_bundle_t *bundle, err_t *err);
+
+/* By name, from 0, then NULL. */
+const harness_t *harness_at(const harness_registry_t *registry, size_t index);
+
+/* ERR_USAGE lists the known ones. */
+const harness_t *harness_find(const harness_registry_t *registry, str_t name, err_t *err);
+
+/* The harness that a command line starts, also through a launcher such as npx; NULL if none. */
+const harness_t *harness_recognise(const harness_registry_t *registry, char *const *command);
+
+/* The variables that send an agent's calls through a grant: the harness's, or with none (NULL) those that the
+ * provider's SDKs read. `gateway_url` is the model port's, with no path. Reads no other secret than `token`.
+ * A harness whose route names another gateway than this one is an ERR_USAGE. */
+json_t *harness_grant_env(arena_t *arena, const harness_t *harness, const rules_provider_t *provider,
+                          const char *gateway_url, const char *token, err_t *err);
