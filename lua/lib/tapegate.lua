@@ -1,0 +1,209 @@
+---@meta tapegate
+-- Everything that a rule file may declare or call, for editors. It is never run. docs/rules-reference.md explains it.
+--
+-- A file under normalize/ or policies/ returns a list of rules, and one under providers/ returns a provider. Any other
+-- file is a module: require("lib.name") loads lib/name.lua.
+
+---One value or a list of them.
+---@alias tapegate.Names string|string[]
+
+---Keys or array indexes (from 0) joined by dots; `*` is any one child and `**` is any depth.
+---@alias tapegate.Paths string|string[]
+
+---A PCRE2 pattern, run on bytes. It must not match the empty string.
+---@alias tapegate.Pattern string
+
+---JSON as scripts see it. Strings, booleans and numbers are Lua's own, and null is `json.null`. Arrays (from 1), objects
+---and integers beyond 64 bits are read-only handles, good for one call: index them, or use #, ipairs and pairs.
+---A function may return these, or tables that hold them. An empty table is an object unless `json.array` marked it.
+---@alias tapegate.Json any
+
+---@class tapegate.Rule
+---@field name string Unique among rules: letters, digits, dots, dashes and underscores.
+---@field description? string One line, for `tapegate rules ls`.
+---@field priority? integer Higher goes first; 0 by default. Then the file's name decides, then the place in the file.
+---@field api? tapegate.Names Only in these wire formats.
+---@field harness? tapegate.Names Only for these agents.
+
+---@class tapegate.Run
+---@field cwd? string
+---@field home? string
+---@field harness? string
+
+---Stores what differs between equal runs as `<kind>` or `<kind:n>`. It takes `pattern` or `value`.
+---@class tapegate.Placeholder: tapegate.Rule
+---@field placeholder string The kind: lower-case letters, digits, dashes and underscores.
+---@field pattern? tapegate.Pattern
+---@field value? fun(run: tapegate.Run): string? The text to replace in this run.
+---@field numbered? boolean Each distinct value gets its own number.
+---@field tool_id? boolean Its values name tool calls. Needs `numbered`.
+---@field fresh? boolean The provider makes it up, so a strict replay makes up another. Needs `numbered`.
+
+---Removes a credential before anything is hashed or stored.
+---@class tapegate.Secret: tapegate.Rule
+---@field secret true|"group" Whether the whole match goes, or only the first capture group.
+---@field pattern tapegate.Pattern
+
+---Gives one form to what clients spell in several ways. It takes `drop` or `shape`.
+---@class tapegate.Shape: tapegate.Rule
+---@field at tapegate.Paths In the request's body.
+---@field drop? true
+---@field shape? fun(value: tapegate.Json): tapegate.Json What to keep in its place, or nil to leave it.
+
+---Names the list that grows from call to call. The first rule that applies is used.
+---@class tapegate.Delta: tapegate.Rule
+---@field list string The body's field.
+---@field lookback? integer How many earlier calls may be its base: 1 to 1024, 8 by default.
+
+---Forgives a difference at replay: text that `pattern` matches or, with no pattern, whatever is `at` the paths.
+---@class tapegate.Loosener: tapegate.Rule
+---@field loosen string The kind of difference.
+---@field pattern? tapegate.Pattern
+---@field at? tapegate.Paths With a pattern, anywhere by default.
+---@field within? "tool_output"
+---@field when? fun(value: tapegate.Json): boolean? With no pattern: whether to ignore this value.
+
+---Answers one of the gateway's questions. An error counts as the strictest answer.
+---@class tapegate.Policy: tapegate.Rule
+---@field policy string The question.
+---@field decide fun(facts: tapegate.Json): tapegate.Json The answer, or nil for no opinion.
+
+---In a site folder, turns off the shipped rule or provider of this name. Declaring the name again replaces it.
+---@class tapegate.Disable
+---@field name string
+---@field disable true
+
+---@alias tapegate.Normalize tapegate.Placeholder|tapegate.Secret|tapegate.Shape|tapegate.Delta|tapegate.Loosener
+---@alias tapegate.Rules (tapegate.Normalize|tapegate.Policy|tapegate.Disable)[]
+
+---Text that a stream sends in pieces: the strings at `path` of the events that agree at every `by` path.
+---@class tapegate.Fragment
+---@field path string
+---@field by? tapegate.Paths
+
+---A wire format. Any provider's routes, and any rule's `api`, may name it.
+---@class tapegate.Api
+---@field name string
+---@field description? string
+---@field like? string Another wire format, which gives every key that is left out.
+---@field model_field? string The body's field that names the model,
+---@field model_path? tapegate.Pattern or a pattern whose first group finds it in the request's path.
+---@field opaque_request? tapegate.Paths Signatures, ciphertext and media: only stored secrets are looked for.
+---@field opaque_answer? tapegate.Paths The same, from an event's data or the whole answer.
+---@field signed_answer? tapegate.Paths Text that a signature covers, which is served exactly as recorded.
+---@field fragments? tapegate.Fragment[]
+---@field usage? tapegate.Paths Where answers hold usage objects.
+---@field input_tokens? tapegate.Paths Within the usage, summed: all of the prompt, cached or not.
+---@field output_tokens? tapegate.Paths
+---@field cache_read_tokens? tapegate.Paths
+---@field cache_write_tokens? tapegate.Paths
+---@field read_request? fun(body: tapegate.Json): table
+---@field read_item? fun(item: tapegate.Json): table
+---@field read_answer? fun(resp: tapegate.Json): table
+---@field user_item? fun(text: string): tapegate.Json
+
+---@class tapegate.Route
+---@field method string
+---@field path tapegate.Pattern Matches the whole path after /model/{provider}, without the query.
+---@field api? string Its wire format. Without one, calls are forwarded and not recorded.
+
+---A header, with a prefix such as "Bearer ", or a query parameter.
+---@class tapegate.KeyPlace
+---@field header? string
+---@field prefix? string
+---@field query? string
+
+---@class tapegate.Provider
+---@field name string The {provider} of /model/{provider}/.
+---@field description? string
+---@field like? string Another provider, which gives `send_key`, `accept_key`, `error`, `sdk_env` and further routes.
+---@field upstream? string The base URL, unless settings give another.
+---@field secret? string The name of the secret that holds the key, if it takes one.
+---@field send_key? tapegate.KeyPlace Where the key goes. Needed with `secret`.
+---@field accept_key? tapegate.KeyPlace[] Where clients put their bearer; `send_key` by default.
+---@field routes? tapegate.Route[] The first that matches is used, and any other path is refused.
+---@field apis? tapegate.Api[]
+---@field subscription? tapegate.Pattern Matches a login that is not an API key.
+---@field subscription_reason? string
+---@field sdk_env? table<string, string> The variables that its SDKs read; {url} and {token} are filled in.
+---@field error? fun(status: integer, message: string): table An error's body. Run at load: only pass `message` on.
+
+---Allows more paths of a provider that another file declares. They are tried before its own.
+---@class tapegate.Extension
+---@field extend string
+---@field routes tapegate.Route[]
+
+---@class tapegate.json
+---@field null lightuserdata JSON's null. It is true in a condition; indexing it gives nil, and ipairs gives nothing.
+local json = {}
+
+---@param value tapegate.Json
+---@return "nil"|"null"|"boolean"|"number"|"string"|"array"|"object"
+function json.type(value) end
+
+---Follows keys and indexes (from 1). Gives nil for null, and when anything on the way is missing.
+---@param value tapegate.Json
+---@param ... string|integer
+---@return tapegate.Json
+function json.get(value, ...) end
+
+---Every value that a path names.
+---@param value tapegate.Json
+---@param path string
+---@return tapegate.Json[]
+function json.find(value, path) end
+
+---Marks a table as an array, so that it stays one when empty.
+---@param items? table
+---@return table
+function json.array(items) end
+
+---A table that may be changed, with the same children. Anything but an array or an object is given back as it is.
+---@param value tapegate.Json
+---@return any
+function json.copy(value) end
+
+---Loses nothing. Gives nil and the reason when the text is not JSON.
+---@param text string
+---@return tapegate.Json value
+---@return string? reason
+function json.decode(text) end
+
+---The canonical form: sorted keys and no spaces.
+---@param value tapegate.Json
+---@return string
+function json.encode(value) end
+
+---PCRE2 for scripts. A pattern is compiled once; one that backtracks past its limit is an error.
+---@class tapegate.re
+local re = {}
+
+---The first match's first capture group, or else all of it; nil for no match.
+---@param text string
+---@param pattern string
+---@return string?
+function re.match(text, pattern) end
+
+---The same for every match.
+---@param text string
+---@param pattern string
+---@return string[]
+function re.all(text, pattern) end
+
+---Where the first match starts and ends, counted as by string.find.
+---@param text string
+---@param pattern string
+---@param from? integer
+---@return integer? first
+---@return integer? last
+function re.find(text, pattern, from) end
+
+---Replaces every match by a literal text, or by what a function gives (nil keeps the match).
+---@param text string
+---@param pattern string
+---@param with string|fun(match: string, group: string): string?
+---@return string text
+---@return integer count
+function re.replace(text, pattern, with) end
+
+return { json = json, re = re }
