@@ -1,0 +1,146 @@
+/* The admin API, and the model port's routes other than /model/. It knows nothing of the HTTP server.
+ *
+ * server/api/routes_NAME.c defines `const api_route_t api_routes_NAME[]`, ended by {0}. Handlers run on a small pool of
+ * threads, so they may use the store and the disk; one that waits for long uses api_wait. */
+#pragma once
+
+#include "gateway/gateway.h"
+#include "store/tokens.h"
+#include "tape/call.h"
+
+#define API_MAX_BODY_BYTES ((size_t)4 << 20)
+#define API_MAX_PENDING 4096 /* requests, on each port; past that, 503 */
+
+typedef struct api api_t;
+
+typedef enum {
+    API_ADMIN_PORT,
+    API_MODEL_PORT,
+    API_BOTH_PORTS, /* for a route */
+} api_port_t;
+
+typedef struct {
+    int status;
+    str_t content_type, body;
+    LIST(tape_header_t) headers; /* more, with names in lower case */
+} api_response_t;
+
+/* ---- For handlers ---- */
+
+/* Who may use a route. A role takes in those after it, and a route that says nothing is for admins. */
+typedef enum {
+    API_ADMIN,
+    API_OPERATOR,
+    API_VIEWER,
+    API_GRANT,  /* a grant's bearer, as `Authorization: Bearer` */
+    API_ANYONE, /* or whom the handler accepts */
+} api_access_t;
+
+typedef struct {
+    api_t *api;
+    gateway_t *gateway;
+    db_t *db;
+    arena_t *arena; /* lives until the answer is sent */
+    str_t method, path, query, body;
+    const tape_header_t *headers;
+    size_t header_count;
+    const store_token_t *token; /* on a route for a role */
+    const store_grant_t *grant; /* on a route for a grant */
+    void *state;                /* the handler's own, kept across api_wait */
+    api_response_t response;    /* 204 until the handler sets it */
+} api_request_t;
+
+typedef struct {
+    const char *method;
+    const char *path; /* "/api/runs/{run}": {name} is one segment, and a last {name...} is all the rest */
+    api_access_t access;
+    /* On false the answer is the error, with the status of its kind. */
+    bool (*handle)(api_request_t *request, err_t *err);
+    const char *summary;
+    api_port_t port;
+} api_route_t;
+
+/* Every table of routes, ended by NULL. */
+extern const api_route_t *const api_route_tables[];
+
+/* Decoded, and free of NULs. A query parameter that is not there is NULL. */
+const char *api_param(const api_request_t *request, const char *name);
+const char *api_query(const api_request_t *request, const char *name);
+
+/* Leaves `*out` alone if the parameter is not there. */
+bool api_query_int(const api_request_t *request, const char *name, int64_t min, int64_t max, int64_t *out, err_t *err);
+str_t api_header(const api_request_t *request, const char *name);
+
+typedef enum {
+    API_TEXT,     /* a string of 1 to 4,096 bytes, with no NUL */
+    API_ID,       /* a string that is safe in a file name */
+    API_TEXTS,    /* an array of up to 64 texts */
+    API_COUNT,    /* a whole number, 0 or more */
+    API_POSITIVE, /* a number above 0 */
+    API_BOOL,
+    API_OBJECT,
+    API_ANY,
+} api_type_t;
+
+typedef struct api_field {
+    const char *name;
+    api_type_t type;
+    bool required;
+    const struct api_field *fields; /* of an object; NULL for any */
+} api_field_t;
+
+/* The body as an object with only these fields (ended by {0}); ERR_USAGE names the field. No body is {}, and a null
+ * field is left out. With `fields` NULL, any object. */
+json_t *api_body(api_request_t *request, const api_field_t *fields, err_t *err);
+
+/* Each gives true, for `return api_reply(…)`. Bytes are not copied: they are in the arena, or static. */
+bool api_reply(api_request_t *request, int status, const json_t *value);
+bool api_reply_bytes(api_request_t *request, int status, const char *content_type, str_t bytes);
+bool api_reply_error(api_request_t *request, int status, const char *code, const char *message);
+void api_add_header(api_request_t *request, const char *name, const char *value);
+
+/* A long poll: `return api_wait(…)` answers nothing yet and frees the thread. The handler runs again after api_notify
+ * of that topic (even one that came while it ran) or after `ms`, perhaps sooner; never, if the client has gone. */
+bool api_wait(api_request_t *request, const char *topic, int64_t ms);
+int64_t api_waited_ms(const api_request_t *request); /* since the request came */
+void api_notify(api_t *api, const char *topic);      /* from any thread; NULL for every topic */
+
+/* What routes need that outlives a request: server/api/service_NAME.c defines `const api_service_t api_service_NAME`.
+ * It is opened before the first request and closed after the last. */
+typedef struct {
+    void *(*open)(api_t *api, err_t *err);
+    void (*close)(void *service);
+    json_t *(*status)(void *service, arena_t *arena); /* its part of GET /api/status, under NAME; may be NULL */
+} api_service_t;
+
+/* What its `open` gave. */
+void *api_service(const api_t *api, const api_service_t *service);
+gateway_t *api_gateway(const api_t *api);
+
+/* The gateway's status, with each service's. */
+json_t *api_status(api_t *api, arena_t *arena);
+
+/* ---- For the HTTP server ---- */
+
+api_t *api_open(gateway_t *gateway, err_t *err);
+
+/* After the loop has stopped, and before gateway_close. Requests that are left get no answer. */
+void api_close(api_t *api);
+
+typedef struct {
+    api_port_t port;
+    str_t method, path, query;    /* raw; the query without its "?" */
+    const tape_header_t *headers; /* names in lower case */
+    size_t header_count;
+    str_t body;
+} api_incoming_t;
+
+/* The response is good only until this returns. */
+typedef void (*api_done_t)(void *context, const api_response_t *response);
+
+/* On the loop. Copies `incoming`. `done` is called once, from a later gateway_poll, unless api_cancel comes first. */
+api_request_t *api_submit(api_t *api, const api_incoming_t *incoming, api_done_t done, void *context);
+void api_cancel(api_request_t *request);
+
+/* Appends {"error": {"code", "message"}}, with the usual code for that status. From any thread. */
+void api_write_error(buf_t *out, int status, str_t message);

@@ -1,0 +1,84 @@
+/* The database behind one thin interface. Any thread but the event loop may use a db_t; each gets its own connection.
+ *
+ * SQL is what both SQLite and PostgreSQL accept: parameters $1, $2…; the types TEXT, BIGINT and DOUBLE PRECISION (flags
+ * are 0 or 1, times are Unix seconds); ON CONFLICT and RETURNING; no automatic ids. Statements are prepared once and
+ * known by their address, so `sql` is always a literal. A broken constraint is ERR_CONFLICT; a busy, full or
+ * unreachable database is ERR_UNAVAILABLE. Fault points: store.read, store.write, store.commit. */
+#pragma once
+
+#include "json/json.h"
+
+typedef struct db db_t;
+
+typedef struct {
+    enum {
+        DB_TYPE_NULL,
+        DB_TYPE_INT,
+        DB_TYPE_REAL,
+        DB_TYPE_TEXT,
+    } type;
+    union {
+        int64_t integer;
+        double real;
+        str_t text; /* absent is NULL */
+    };
+} db_value_t;
+
+typedef struct {
+    const db_value_t *values;
+    size_t count;
+} db_args_t;
+
+#define DB_NULL ((db_value_t){.type = DB_TYPE_NULL})
+#define DB_INT(value) ((db_value_t){.type = DB_TYPE_INT, .integer = (int64_t)(value)})
+#define DB_REAL(value) ((db_value_t){.type = DB_TYPE_REAL, .real = (value)})
+#define DB_STR(value) ((db_value_t){.type = DB_TYPE_TEXT, .text = (value)})
+#define DB_CSTR(value) DB_STR(str_of(value))
+#define DB_ARGS(...)                                                                                                   \
+    ((db_args_t){(const db_value_t[]){__VA_ARGS__}, sizeof((const db_value_t[]){__VA_ARGS__}) / sizeof(db_value_t)})
+#define DB_NO_ARGS ((db_args_t){NULL, 0})
+
+typedef struct {
+    LIST(db_value_t) cells;
+    size_t count, columns;
+} db_rows_t;
+
+/* server/store/schema_AREA.c defines `const db_schema_t db_schema_AREA`. Migration N is the Nth script, which may hold
+ * several statements. A released script never changes. */
+typedef struct {
+    const char *const *migrations;
+    size_t count;
+} db_schema_t;
+
+/* Opens <data>/tapegate.db, or the database at `url` if that is not NULL, and brings its tables up to date, safely
+ * beside other processes that do the same. Makes the data folder. Tables from a newer version are refused. */
+db_t *db_open(const char *data, const char *url, err_t *err);
+
+/* Once no other thread uses it. */
+void db_close(db_t *db);
+
+/* `changed` (may be NULL) gets the number of rows written. */
+bool db_run(db_t *db, const char *sql, db_args_t args, int64_t *changed, err_t *err);
+
+/* All the rows, in the arena, with a NUL after each text. Also for writes with RETURNING. */
+bool db_query(db_t *db, arena_t *arena, const char *sql, db_args_t args, db_rows_t *rows, err_t *err);
+
+/* Runs `body` whole or not at all, and apart from every other transaction, in any process. It is on disk when this
+ * returns; a lone db_run survives the process's death, but perhaps not the machine's. Inside another transaction it is
+ * simply part of that one. Once a statement has failed, `body` must fail. */
+bool db_transaction(db_t *db, bool (*body)(db_t *db, void *context, err_t *err), void *context, err_t *err);
+
+static inline const db_value_t *db_row(const db_rows_t *rows, size_t index)
+{
+    return rows->cells.items + index * rows->columns;
+}
+
+/* A NULL cell reads as 0, STR_NONE or NULL. */
+int64_t db_int(db_value_t cell);
+double db_real(db_value_t cell);
+str_t db_str(db_value_t cell);
+const char *db_cstr(db_value_t cell);
+json_t *db_json(arena_t *arena, db_value_t cell); /* NULL also if the text is not JSON */
+
+/* The canonical text of a value, or NULL for none. */
+db_value_t db_from_json(arena_t *arena, const json_t *value);

@@ -1,0 +1,61 @@
+/* Grants: what an hgm_ bearer may do. Only the bearer's hash is stored. Texts that are not set are NULL. */
+#pragma once
+
+#include "base/crypto.h"
+#include "store/db.h"
+
+#define STORE_BEARER_LENGTH 68
+
+typedef struct {
+    const char *id, *hash, *provider;
+    const char *credential; /* the name of the secret with the key, if not the provider's usual one */
+    const char *session_id, *run_id, *sandbox_id;
+    const char *run; /* {session_id}.{run_id}, or {sandbox_id}.sandbox */
+    const char *requester, *harness, *harness_digest;
+    const char *cwd, *home;          /* the agent's */
+    const json_t *untrusted_reasons; /* an array of strings */
+    const json_t *options;           /* an object for those who watch its calls: `budget`, `approvals`, `replay`… */
+    const json_t *extra;             /* more fields for the index of its tapes */
+    const char *owner;               /* the process that it ends with */
+    double created_at, expires_at;
+    const char *ended;   /* "revoked" or "expired" */
+    const char *stopped; /* why its calls are refused, after a stop */
+    bool run_finished;   /* so its calls go on the sandbox's own tape */
+    int64_t version;     /* higher after every change, across all grants */
+} store_grant_t;
+
+typedef LIST(store_grant_t) store_grants_t;
+
+/* A bearer ends with a tag made with this key, so a made-up one is known for what it is without asking the store. */
+typedef struct {
+    char text[65];
+} store_bearer_key_t;
+
+bool store_bearer_key(db_t *db, store_bearer_key_t *key, err_t *err);
+const char *store_bearer_new(arena_t *arena, const store_bearer_key_t *key);
+bool store_bearer_is_ours(const store_bearer_key_t *key, str_t bearer);
+
+/* Adds the grant, or writes what may change of it: run_id, run, expires_at, ended, stopped, run_finished. Sets its
+ * version. Call it in a transaction. */
+bool store_grant_put(db_t *db, store_grant_t *grant, err_t *err);
+
+/* ERR_NOT_FOUND if there is none. */
+bool store_grant_get(db_t *db, arena_t *arena, const char *id, store_grant_t *grant, err_t *err);
+bool store_grant_find(db_t *db, arena_t *arena, const digest_t *hash, store_grant_t *grant, err_t *err);
+
+/* Each of these gives grants that have not ended. `after` is an id, or NULL for the first page. */
+bool store_grants_page(db_t *db, arena_t *arena, const char *after, size_t limit, store_grants_t *grants, err_t *err);
+bool store_grants_of_run(db_t *db, arena_t *arena, const char *run, store_grants_t *grants, err_t *err);
+bool store_grants_of_owner(db_t *db, arena_t *arena, const char *owner, store_grants_t *grants, err_t *err);
+bool store_grants_due(db_t *db, arena_t *arena, double now, store_grants_t *grants, err_t *err);
+
+/* The highest version so far, and the grants whose version is higher than one, in order. */
+bool store_grants_version(db_t *db, int64_t *version, err_t *err);
+bool store_grants_changed(db_t *db, arena_t *arena, int64_t since, store_grants_t *grants, err_t *err);
+
+/* Forgets grants that ended before then. */
+bool store_grants_purge(db_t *db, double before, err_t *err);
+
+/* A copy that shares nothing with the original. */
+store_grant_t store_grant_copy(arena_t *arena, const store_grant_t *grant);
+json_t *store_grant_json(arena_t *arena, const store_grant_t *grant);

@@ -1,0 +1,68 @@
+/* A row for each run: what its recorder needs, and a summary of its index, which lags an open tape by up to a second.
+ * Texts that are not set are NULL. */
+#pragma once
+
+#include "store/db.h"
+
+typedef struct {
+    const char *name, *session_id, *run_id, *sandbox_id, *provider, *harness, *harness_digest, *cwd, *home;
+    const char *rules;               /* the digest of the bundle that it began with */
+    const json_t *extra;             /* more fields for its index */
+    const json_t *untrusted_reasons; /* an array of strings */
+    const char *stopped;             /* why its calls are refused */
+    const char *model;
+    int64_t steps, gaps, bytes, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens;
+    double started_at, finished_at; /* finished_at is 0 while it is open */
+    bool sealed;
+    bool delivered; /* nothing is owed to the outbox */
+} store_run_t;
+
+typedef LIST(store_run_t) store_runs_t;
+
+#define STORE_RUNS_MAX_PAGE 1000
+
+typedef struct {
+    const char *after;  /* the `next` of the page before, or NULL */
+    size_t limit;       /* 1 to STORE_RUNS_MAX_PAGE */
+    const char *search; /* part of the name, model, provider or harness; may be NULL */
+} store_runs_page_t;
+
+/* Does nothing if the run has a row. */
+bool store_run_add(db_t *db, const store_run_t *run, err_t *err);
+
+/* ERR_NOT_FOUND if there is none. */
+bool store_run_get(db_t *db, arena_t *arena, const char *name, store_run_t *run, err_t *err);
+
+/* By name, unique prefix or `last`. ERR_USAGE lists the runs that share a prefix. */
+bool store_run_find(db_t *db, arena_t *arena, const char *text, store_run_t *run, err_t *err);
+
+/* The tape folder that RUN means: a name, a unique prefix, `last`, or the path of a tape folder or of its parent. The
+ * store is opened only if that is needed, and never made. `run` (may be NULL) gets the row of a tape that is this data
+ * folder's own; else its name is NULL. `url` is as for db_open. */
+const char *store_resolve_run(arena_t *arena, const char *data, const char *url, const char *text, store_run_t *run,
+                              err_t *err);
+
+/* <data>/tapes/<name>/tape */
+const char *store_run_folder(arena_t *arena, const char *data, const char *name);
+
+/* Newest first. `next` gets the cursor of the next page, or NULL after the last. */
+bool store_runs_list(db_t *db, arena_t *arena, const store_runs_page_t *page, store_runs_t *runs, const char **next,
+                     err_t *err);
+
+/* Brings the summary up to a tape's index, adding the row if there is none. */
+bool store_run_summarize(db_t *db, const json_t *index, bool sealed, err_t *err);
+
+/* Adds to the reasons for which an open run's tape will be untrusted. */
+bool store_run_distrust(db_t *db, const char *name, const json_t *reasons, err_t *err);
+bool store_run_set_stopped(db_t *db, const char *name, const char *reason, err_t *err);
+bool store_run_set_delivered(db_t *db, const char *name, err_t *err);
+bool store_run_remove(db_t *db, const char *name, err_t *err);
+
+/* Names, a bounded number at a time: open runs that no grant can add to; finished ones that are owed to the outbox;
+ * delivered ones that finished before a time. */
+bool store_runs_abandoned(db_t *db, arena_t *arena, str_list_t *names, err_t *err);
+bool store_runs_undelivered(db_t *db, arena_t *arena, str_list_t *names, err_t *err);
+bool store_runs_older(db_t *db, arena_t *arena, double before, str_list_t *names, err_t *err);
+
+bool store_runs_use_rules(db_t *db, const char *digest, bool *used, err_t *err);
+json_t *store_run_json(arena_t *arena, const store_run_t *run);
