@@ -1,0 +1,150 @@
+#include "store/audit.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/crypto.h"
+
+#define SELECT_ENTRIES "SELECT seq, event, subject, entry, hash FROM audit "
+#define IN_PAGE "seq > $1 AND seq < $2 AND ($3 = '' OR event = $3 OR substr(event, 1, length($3) + 1) = $3 || '.') "
+
+enum { SEQ, EVENT, SUBJECT, ENTRY, HASH };
+
+typedef struct {
+    arena_t arena;
+    const store_audit_t *entry;
+} append_t;
+
+static str_t entry_text(arena_t *arena, const store_audit_t *entry, int64_t seq, str_t prev)
+{
+    json_t *out = json_object(arena);
+    json_set(arena, out, "v", json_cstr(arena, STORE_AUDIT_VERSION));
+    json_set(arena, out, "seq", json_int(arena, seq));
+    json_set(arena, out, "at", json_cstr(arena, clock_format(arena, clock_now())));
+    json_set(arena, out, "event", json_cstr(arena, entry->event));
+    json_set(arena, out, "actor", json_cstr(arena, entry->actor));
+    json_set(arena, out, "subject", json_cstr(arena, entry->subject));
+    json_set(arena, out, "detail", entry->detail ? json_copy_shallow(arena, entry->detail) : json_object(arena));
+    json_set(arena, out, "prev", json_string(arena, prev));
+    return json_text(arena, out);
+}
+
+static bool append(db_t *db, void *context, err_t *err)
+{
+    append_t *job = context;
+    db_rows_t head;
+    if (!db_query(db, &job->arena, "SELECT seq, hash FROM audit ORDER BY seq DESC LIMIT 1", DB_NO_ARGS, &head, err))
+        return false;
+    int64_t seq = head.count ? db_int(db_row(&head, 0)[0]) + 1 : 1;
+    str_t text = entry_text(&job->arena, job->entry, seq, head.count ? db_str(db_row(&head, 0)[1]) : STR_NONE);
+    digest_t hash = sha256_of(text);
+    return db_run(
+        db, "INSERT INTO audit (seq, event, subject, entry, hash) VALUES ($1, $2, $3, $4, $5)",
+        DB_ARGS(DB_INT(seq), DB_CSTR(job->entry->event), DB_CSTR(job->entry->subject), DB_STR(text), DB_CSTR(hash.hex)),
+        NULL, err);
+}
+
+bool store_audit_add(db_t *db, const store_audit_t *entry, err_t *err)
+{
+    append_t job = {.entry = entry};
+    bool ok = db_transaction(db, append, &job, err);
+    arena_free(&job.arena);
+    return ok || err_wrap(err, "could not write the audit log");
+}
+
+static bool query_page(db_t *db, arena_t *arena, const store_audit_page_t *page, db_rows_t *rows, err_t *err)
+{
+    static const char *const sql[2][2] = {
+        {SELECT_ENTRIES "WHERE " IN_PAGE "ORDER BY seq DESC LIMIT $4",
+         SELECT_ENTRIES "WHERE " IN_PAGE "ORDER BY seq LIMIT $4"},
+        {SELECT_ENTRIES "WHERE subject = $5 AND " IN_PAGE "ORDER BY seq DESC LIMIT $4",
+         SELECT_ENTRIES "WHERE subject = $5 AND " IN_PAGE "ORDER BY seq LIMIT $4"},
+    };
+    db_args_t args = DB_ARGS(DB_INT(page->after), DB_INT(page->before ? page->before : INT64_MAX),
+                             DB_CSTR(page->event ? page->event : ""), DB_INT(page->limit), DB_CSTR(page->subject));
+    args.count -= !page->subject;
+    return db_query(db, arena, sql[page->subject != NULL][page->oldest_first], args, rows, err);
+}
+
+json_t *store_audit_list(db_t *db, arena_t *arena, const store_audit_page_t *page, err_t *err)
+{
+    db_rows_t rows;
+    if (!query_page(db, arena, page, &rows, err))
+        return NULL;
+    json_t *entries = json_array(arena);
+    for (size_t i = 0; i < rows.count; i++) {
+        const db_value_t *row = db_row(&rows, i);
+        json_t *entry = db_json(arena, row[ENTRY]);
+        if (!json_is(entry, JSON_OBJECT)) {
+            err_format(err, ERR_BROKEN, "audit entry %" PRId64 " is not a JSON object", db_int(row[SEQ]));
+            return NULL;
+        }
+        json_set(arena, json_push(arena, entries, entry), "hash", json_string(arena, db_str(row[HASH])));
+    }
+    return entries;
+}
+
+bool store_audit_head(db_t *db, int64_t *seq, err_t *err)
+{
+    arena_t arena = {0};
+    db_rows_t rows;
+    bool ok = db_query(db, &arena, "SELECT max(seq) FROM audit", DB_NO_ARGS, &rows, err);
+    if (ok)
+        *seq = db_int(db_row(&rows, 0)[0]);
+    arena_free(&arena);
+    return ok;
+}
+
+typedef struct {
+    int64_t seq;
+    digest_t hash;
+} link_t;
+
+/* What is wrong with the row that should follow `last`, which moves on to it; or NULL. */
+static const char *follow(arena_t *arena, const db_value_t *row, link_t *last)
+{
+    const json_t *entry = db_json(arena, row[ENTRY]);
+    link_t before = *last;
+    *last = (link_t){before.seq + 1, sha256_of(db_str(row[ENTRY]))};
+    if (db_int(row[SEQ]) != last->seq)
+        return "is missing";
+    if (!str_is(db_str(row[HASH]), last->hash.hex) ||
+        !str_eq(db_str(row[EVENT]), json_as_str(json_get(entry, "event"))) ||
+        !str_eq(db_str(row[SUBJECT]), json_as_str(json_get(entry, "subject"))))
+        return "was changed";
+    if (json_as_int(json_get(entry, "seq"), 0) != last->seq ||
+        !str_is(json_as_str(json_get(entry, "prev")), before.hash.hex))
+        return "does not follow the one before it";
+    return NULL;
+}
+
+static bool verify_page(db_t *db, arena_t *arena, link_t *last, bool *more, err_t *err)
+{
+    store_audit_page_t page = {.after = last->seq, .oldest_first = true, .limit = STORE_AUDIT_MAX_PAGE};
+    db_rows_t rows;
+    if (!query_page(db, arena, &page, &rows, err))
+        return false;
+    for (size_t i = 0; i < rows.count; i++) {
+        const char *fault = follow(arena, db_row(&rows, i), last);
+        if (fault)
+            return err_set(err, ERR_BROKEN, "audit entry %" PRId64 " %s", last->seq, fault);
+    }
+    *more = rows.count == page.limit;
+    return true;
+}
+
+json_t *store_audit_verify(db_t *db, arena_t *arena, err_t *err)
+{
+    arena_t scratch = {0};
+    link_t last = {0};
+    bool ok = true;
+    for (bool more = true; ok && more; arena_reset(&scratch))
+        ok = verify_page(db, &scratch, &last, &more, err);
+    arena_free(&scratch);
+    if (!ok)
+        return NULL;
+    json_t *out = json_object(arena);
+    json_set(arena, out, "entries", json_int(arena, last.seq));
+    json_set(arena, out, "head", json_cstr(arena, last.seq ? last.hash.hex : NULL));
+    return out;
+}
