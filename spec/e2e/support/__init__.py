@@ -1,0 +1,25 @@
+"""What the end-to-end tests share. docs/contributing.md has an example.
+
+Importing this package moves the process into a network namespace that has only loopback, where the system allows it.
+"""
+
+from .agents import AGENTS, CLAUDE, CODEX, GEMINI, Agent
+from .case import Case
+from .dialects import DIALECTS, Say, Think, Tool
+from .machine import BIN, KEYS, ROOT, SHARED, free_port, missing, needs_program, needs_shared, npm_package
+from .model import Model, Shell
+from .provider import Provider, Reply, Stream, sse
+from .server import wait_until
+from .tape import Tape
+from .web import Response, connect, fetch, read_response
+
+__all__ = [
+    *("AGENTS", "CLAUDE", "CODEX", "GEMINI", "Agent"),
+    *("Case", "wait_until"),
+    *("DIALECTS", "Say", "Think", "Tool"),
+    *("BIN", "KEYS", "ROOT", "SHARED", "free_port", "missing", "needs_program", "needs_shared", "npm_package"),
+    *("Model", "Shell"),
+    *("Provider", "Reply", "Stream", "sse"),
+    "Tape",
+    *("Response", "connect", "fetch", "read_response"),
+]

@@ -1,0 +1,101 @@
+"""The base of every end-to-end test."""
+
+import json
+import shutil
+import tempfile
+import unittest
+from pathlib import Path
+
+from .dialects import Say
+from .machine import BIN, KEY_VARIABLES, KEYS, PATH
+from .model import Model
+from .process import Process, sanitizer_variables
+from .provider import Provider
+from .server import Server
+from .tape import Tape
+from .web import as_bytes
+
+
+class Case(unittest.TestCase):
+    """Each test has a folder `dir` that holds `home`, `work` and `data`, and a scripted `provider`.
+
+    Every program starts in `work` with nothing but `env`: made-up keys, and `provider` as each upstream.
+    """
+
+    maxDiff = 4000
+
+    def setUp(self):
+        # Not under /tmp, whose paths a tape replaces and a replay hides.
+        self.dir = Path(tempfile.mkdtemp(prefix="tapegate-test-", dir="/var/tmp"))
+        self.addCleanup(shutil.rmtree, self.dir, ignore_errors=True)
+        self.home, self.work, self._logs, self._reports = map(self.folder, ("home", "work", "logs", "reports"))
+        self.data = self.dir / "data"
+        self.addCleanup(self._assert_no_reports)
+        self.provider = self.listen(Model([Say("Hello there.")]))
+        self.env = {
+            "PATH": PATH,
+            "LANG": "C.UTF-8",
+            "HOME": self.home,
+            "TAPEGATE_DATA": self.data,
+            "HANGAR_MODEL_GATEWAY_UPSTREAMS": json.dumps(dict.fromkeys(KEYS, self.provider.url)),
+            **KEY_VARIABLES,
+            **sanitizer_variables(self._reports),
+        }
+
+    def folder(self, name):
+        (self.dir / name).mkdir(parents=True, exist_ok=True)
+        return self.dir / name
+
+    def write(self, name, content):
+        """Writes bytes, text or JSON to a path in `dir`, and returns it."""
+        path = self.dir / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(as_bytes(content))
+        return path
+
+    def listen(self, answer, **options):
+        """Another scripted server."""
+        provider = Provider(answer, **options)
+        self.addCleanup(provider.close)
+        return provider
+
+    def environment(self, changes=None):
+        """`env` with `changes`, in which None removes a variable."""
+        return {name: str(value) for name, value in (self.env | (changes or {})).items() if value is not None}
+
+    def spawn(self, *command, env=None, cwd=None, **options):
+        """Starts any program. It is killed, if need be, when the test ends."""
+        process = Process(command, self.environment(env), cwd or self.work, self._logs, **options)
+        self.addCleanup(process.kill)
+        return process
+
+    def tapegate(self, *args, status=0, **options):
+        """Runs a command to its end, which must be with `status` unless that is None."""
+        return self.spawn(BIN, *args, **options).wait(status)
+
+    def serve(self, *args, env=None, data=None, **popen):
+        """A running Server. It must stop cleanly when the test ends."""
+        server = Server(self, args, env or {}, data or self.data, **popen).start()
+        self.addCleanup(server.close)
+        return server
+
+    def record(self, agent, prompt, *flags, env=None, **options):
+        """Runs a real agent under `tapegate record`."""
+        return self.tapegate("record", *flags, "--", *agent.command(prompt), env=agent.env() | (env or {}), **options)
+
+    def tape(self, run=None, data=None):
+        """The tape of `run`, or the only one."""
+        folders = list((data or self.data).glob(f"tapes/{run or '*'}/tape"))
+        self.assertEqual(len(folders), 1, f"wanted one tape for {run or 'this test'}: {folders}")
+        return Tape(folders[0])
+
+    def assertNotStored(self, *secrets):
+        """No file of the data folder holds any of them, nor does the stderr of any program that the test ran."""
+        for file in [*self.data.rglob("*"), *self._logs.glob("*/stderr")]:
+            content = file.read_bytes() if file.is_file() else b""
+            for secret in secrets:
+                self.assertFalse(as_bytes(secret) in content, f"{file} holds {secret}")
+
+    def _assert_no_reports(self):
+        reports = [file.read_text(errors="replace") for file in self._reports.iterdir()]
+        self.assertFalse(reports, "sanitizer report:\n" + "".join(reports)[:8000])

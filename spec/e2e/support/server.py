@@ -1,0 +1,122 @@
+"""`tapegate serve` as a platform sees it: the admin API, grants and their calls."""
+
+import contextlib
+import signal
+import time
+
+from . import web
+from .dialects import DIALECTS
+from .machine import BIN, free_port
+
+
+def wait_until(condition, what="the condition", timeout=web.PATIENCE):
+    """Returns the first true result of `condition()`."""
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return result
+
+
+class Server:
+    def __init__(self, case, args, env, data, **popen):
+        self.case, self.args, self.env, self.data, self._popen = case, list(args), env, data, popen
+        self.url, self.admin_url = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+        self.processes = []
+        self.token = self.add_token(f"admin{self.admin_url.rpartition(':')[2]}", "admin")
+
+    @property
+    def process(self):
+        return self.processes[-1]
+
+    @property
+    def log(self):
+        """Of every start."""
+        return "".join(process.stdout + process.stderr for process in self.processes)
+
+    def start(self):
+        """On the same ports as before, with today's `args` and `env`."""
+        listen = ["--listen", self.url.partition("//")[2], "--admin-listen", self.admin_url.partition("//")[2]]
+        command = [BIN, "serve", *listen, *self.args]
+        self.processes.append(self.case.spawn(*command, env={"TAPEGATE_DATA": self.data} | self.env, **self._popen))
+        wait_until(self._listening, "the server to listen")
+        return self
+
+    def stop(self):
+        """SIGTERM; it must end cleanly."""
+        self.process.signal(signal.SIGTERM)
+        self.process.wait()
+
+    def kill(self):
+        self.process.kill()
+
+    def restart(self, kill=False):
+        self.kill() if kill else self.stop()
+        return self.start()
+
+    def close(self):
+        if self.process.status is None:
+            self.stop()
+        assert self.process.status in (0, -signal.SIGKILL), f"the server died: {self.process}"
+
+    def add_token(self, name, role, *flags):
+        added = self.case.tapegate("token", "add", name, "--role", role, *flags, env={"TAPEGATE_DATA": self.data})
+        return added.stdout.strip()
+
+    def api(self, method, path, body=None, token=None):
+        return web.fetch(method, self.admin_url + path, body, {"authorization": f"Bearer {token or self.token}"})
+
+    def tapegate(self, *args, token=None, **options):
+        """A command that talks to this server."""
+        env = {"TAPEGATE_DATA": self.data, "TAPEGATE_ADMIN_URL": self.admin_url, "TAPEGATE_TOKEN": token or self.token}
+        return self.case.tapegate(*args, env=env, **options)
+
+    def grant(self, provider="anthropic", **fields):
+        """With `harness=…`, `provider` only says how to call."""
+        body = fields if "harness" in fields else {"provider": provider} | fields
+        return Grant(self, provider, self.api("POST", "/api/grants", body).expect(201).json)
+
+    def replay(self, run, provider="anthropic", mode="replay-strict", **fields):
+        body = {"run": run, "mode": mode} | fields
+        return Grant(self, provider, self.api("POST", "/api/replays", body).expect(201).json)
+
+    def finish(self, run):
+        self.api("POST", f"/api/runs/{run}/finish", {}).expect(200)
+        return self.case.tape(run, self.data)
+
+    def _listening(self):
+        assert self.process.status is None, f"the server did not start: {self.process}"
+        with contextlib.suppress(ConnectionError), web.connect(self.url), web.connect(self.admin_url):
+            return True
+        return False
+
+
+class Grant:
+    """A grant or a replay. `path` is what follows /model/{provider}; by default the provider's usual call."""
+
+    def __init__(self, server, provider, fields):
+        self.server, self.provider = server, provider
+        self.id, self.token, self.run, self.env = (fields[name] for name in ("id", "token", "run", "env"))
+        self.dialect = next((d for d in DIALECTS.values() if d.provider == provider), DIALECTS["chat"])
+
+    @property
+    def url(self):
+        return f"{self.server.url}/model/{self.provider}"
+
+    def call(self, body, path=None, headers=None, method="POST"):
+        return web.fetch(method, *self._request(body, path, headers))
+
+    def begin(self, body, path=None, headers=None):
+        """Like `call`, with the answer's body still to be read. Closing the answer hangs up."""
+        return web.begin("POST", *self._request(body, path, headers))
+
+    def ask(self, prompt="Hello", stream=False, dialect=None):
+        dialect = dialect or self.dialect
+        return self.call(dialect.request(prompt, stream), dialect.path(stream))
+
+    def finish(self):
+        """Ends the run, and returns its Tape."""
+        return self.server.finish(self.run)
+
+    def _request(self, body, path, headers):
+        return self.url + (path or self.dialect.path(False)), body, self.dialect.auth(self.token) | (headers or {})
