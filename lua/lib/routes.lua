@@ -1,0 +1,20 @@
+-- Pieces of the providers' route patterns.
+
+local routes = {}
+
+local VERSION = [[v\d\w*]]
+
+---One name in a path, such as a model's. It cannot be `..`, or hide a slash.
+routes.NAME = [[(?:[\w@-]|%40)(?:[\w.:@-]|%3[Aa]|%40)*]]
+
+---What hosts put before an endpoint: nothing, a version, or a few words and a version (/api/v1, /openai/v1).
+---Nothing follows the version, so an endpoint's name under another resource (/v1/files/models) does not pass.
+routes.PREFIX = ([[(?:(?:/(?!%s/)[\w-]+){0,3}/%s)?]]):format(VERSION, VERSION)
+
+---Where Vertex AI keeps a publisher's models.
+routes.VERTEX = ("(?:/projects/%s/locations/%s)?/publishers/%s"):format(routes.NAME, routes.NAME, routes.NAME)
+
+---The list of models, or one of them. Some hosts' names hold a slash.
+routes.MODELS = ("/models(?:/%s){0,2}"):format(routes.NAME)
+
+return routes

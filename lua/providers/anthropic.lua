@@ -1,0 +1,80 @@
+local paths = require("lib.paths")
+local read = require("lib.wire.anthropic_messages")
+local routes = require("lib.routes")
+
+-- Within a content block. A tool's arguments are under `input`, which none of these enters.
+local OPAQUE = {
+  "signature",
+  "data",
+  "encrypted_content",
+  "citations.*.encrypted_index",
+  "source.data",
+  "source.content.*.source.data",
+  "content.encrypted_content",
+  "content.encrypted_stdout",
+  "content.content.source.data",
+  "content.*.encrypted_content",
+  "content.*.source.data",
+}
+
+---@type tapegate.Api
+local messages = {
+  name = "anthropic-messages",
+  description = "Anthropic's Messages API",
+  model_field = "model",
+  opaque_request = paths.under({ "messages.*.content.*" }, OPAQUE),
+  opaque_answer = paths.join(
+    paths.under({ "content.*", "content_block", "message.content.*" }, OPAQUE),
+    { "delta.signature", "delta.encrypted_content", "delta.citation.encrypted_index" }
+  ),
+  signed_answer = paths.under({ "content.*", "content_block", "message.content.*", "delta" }, { "thinking" }),
+  fragments = {
+    { path = "delta.text", by = "index" },
+    { path = "delta.thinking", by = "index" },
+    { path = "delta.partial_json", by = "index" },
+    { path = "delta.content", by = "index" },
+  },
+  usage = { "message.usage", "usage" },
+  input_tokens = { "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens" },
+  output_tokens = "output_tokens",
+  cache_read_tokens = "cache_read_input_tokens",
+  cache_write_tokens = "cache_creation_input_tokens",
+  read_request = read.request,
+  read_item = read.item,
+  read_answer = read.answer,
+  user_item = read.user_item,
+}
+
+local ERROR_TYPES = {
+  [401] = "authentication_error",
+  [402] = "billing_error",
+  [403] = "permission_error",
+  [404] = "not_found_error",
+  [413] = "request_too_large",
+  [429] = "rate_limit_error",
+  [504] = "timeout_error",
+  [529] = "overloaded_error",
+}
+
+---@type tapegate.Provider
+return {
+  name = "anthropic",
+  description = "Anthropic's Claude models",
+  upstream = "https://api.anthropic.com",
+  secret = "ANTHROPIC_API_KEY",
+  send_key = { header = "x-api-key" },
+  accept_key = { { header = "x-api-key" }, { header = "authorization", prefix = "Bearer " } },
+  apis = { messages },
+  routes = {
+    { method = "POST", path = routes.PREFIX .. "/messages", api = messages.name },
+    { method = "POST", path = routes.PREFIX .. "/messages/count_tokens" },
+    { method = "GET", path = routes.PREFIX .. routes.MODELS },
+  },
+  subscription = [[^sk-ant-o[ar]t\d+-]],
+  subscription_reason = "a Claude subscription login cannot go through a recording gateway: use an Anthropic API key",
+  sdk_env = { ANTHROPIC_BASE_URL = "{url}", ANTHROPIC_API_KEY = "{token}" },
+  error = function(status, message)
+    local kind = ERROR_TYPES[status] or (status < 500 and "invalid_request_error" or "api_error")
+    return { type = "error", error = { type = kind, message = message } }
+  end,
+}

@@ -1,0 +1,137 @@
+local json = require("tapegate").json
+local paths = require("lib.paths")
+local read_chat = require("lib.wire.openai_chat")
+local read_responses = require("lib.wire.openai_responses")
+local routes = require("lib.routes")
+
+-- Within an item. A tool's arguments are a string, or are under `arguments` or `action`; none of these enters them.
+local OPAQUE_IN_ITEM = paths.join(
+  { "encrypted_content", "result", "output.image_url", "outputs.*.url" },
+  paths.under({ "content.*", "output.*" }, { "encrypted_content", "image_url", "file_data", "input_audio.data" })
+)
+
+---@type tapegate.Api
+local responses = {
+  name = "openai-responses",
+  description = "OpenAI's Responses API",
+  model_field = "model",
+  opaque_request = paths.join(
+    paths.under({ "input.*" }, OPAQUE_IN_ITEM),
+    { "tools.*.input_image_mask.image_url" }
+  ),
+  opaque_answer = paths.join(
+    paths.under({ "output.*", "item", "response.output.*" }, OPAQUE_IN_ITEM),
+    { "partial_image_b64" }
+  ),
+  -- Text, refusals, reasoning, arguments, code and transcripts all come in `delta`.
+  fragments = {
+    { path = "delta", by = { "type", "item_id", "output_index", "content_index", "summary_index", "command_index" } },
+  },
+  usage = { "response.usage", "usage" },
+  input_tokens = "input_tokens",
+  output_tokens = "output_tokens",
+  cache_read_tokens = "input_tokens_details.cached_tokens",
+  cache_write_tokens = "input_tokens_details.cache_write_tokens",
+  read_request = read_responses.request,
+  read_item = read_responses.item,
+  read_answer = read_responses.answer,
+  user_item = read_responses.user_item,
+}
+
+-- Within a message. The signatures are other makers', which compatible hosts pass on.
+local OPAQUE_IN_MESSAGE = {
+  "content.*.image_url.url",
+  "content.*.file.file_data",
+  "content.*.input_audio.data",
+  "images.*.image_url.url",
+  "audio.data",
+  "reasoning_details.*.signature",
+  "reasoning_details.*.data",
+  "extra_content.google.thought_signature",
+  "tool_calls.*.extra_content.google.thought_signature",
+}
+local ANSWER_MESSAGES = { "choices.*.message", "choices.*.delta" }
+
+---@param path string
+---@param by? string
+---@return tapegate.Fragment
+local function chat_fragment(path, by)
+  return { path = "choices.*.delta." .. path, by = { "choices.*.index", by and "choices.*.delta." .. by } }
+end
+
+---@type tapegate.Api
+local chat = {
+  name = "openai-chat",
+  description = "OpenAI's Chat Completions API",
+  model_field = "model",
+  opaque_request = paths.under({ "messages.*" }, OPAQUE_IN_MESSAGE),
+  opaque_answer = paths.under(ANSWER_MESSAGES, OPAQUE_IN_MESSAGE),
+  signed_answer = paths.under(ANSWER_MESSAGES, { "reasoning_details.*.text" }),
+  fragments = {
+    chat_fragment("content"),
+    chat_fragment("refusal"),
+    chat_fragment("reasoning"),
+    chat_fragment("reasoning_content"),
+    chat_fragment("audio.transcript"),
+    chat_fragment("function_call.arguments"),
+    chat_fragment("reasoning_details.*.text", "reasoning_details.*.index"),
+    chat_fragment("reasoning_details.*.summary", "reasoning_details.*.index"),
+    chat_fragment("tool_calls.*.function.arguments", "tool_calls.*.index"),
+    chat_fragment("tool_calls.*.custom.input", "tool_calls.*.index"),
+  },
+  usage = "usage",
+  input_tokens = "prompt_tokens",
+  output_tokens = "completion_tokens",
+  cache_read_tokens = "prompt_tokens_details.cached_tokens",
+  cache_write_tokens = "prompt_tokens_details.cache_write_tokens",
+  read_request = read_chat.request,
+  read_item = read_chat.item,
+  read_answer = read_chat.answer,
+  user_item = read_chat.user_item,
+}
+
+---@type tapegate.Api
+local embeddings = {
+  name = "openai-embeddings",
+  description = "OpenAI's Embeddings API",
+  model_field = "model",
+  opaque_answer = "data.*.embedding",
+  usage = "usage",
+  input_tokens = "prompt_tokens",
+}
+
+-- Azure puts a deployment before the endpoint, and Google a plain /openai.
+local PREFIX = ("%s(?:/openai(?:/deployments/%s)?)?"):format(routes.PREFIX, routes.NAME)
+local ONE_RESPONSE = [[/responses/resp_[\w-]+]]
+
+local ERROR_TYPES = { [401] = "authentication_error", [403] = "permission_error", [429] = "rate_limit_error" }
+local ERROR_CODES = { [401] = "invalid_api_key", [429] = "rate_limit_exceeded" }
+
+---@type tapegate.Provider
+return {
+  name = "openai",
+  description = "OpenAI's models",
+  upstream = "https://api.openai.com",
+  secret = "OPENAI_API_KEY",
+  send_key = { header = "authorization", prefix = "Bearer " },
+  accept_key = { { header = "authorization", prefix = "Bearer " }, { header = "api-key" } },
+  apis = { responses, chat, embeddings },
+  routes = {
+    { method = "POST", path = PREFIX .. "/responses(?:/compact)?", api = responses.name },
+    { method = "POST", path = PREFIX .. "/chat/completions", api = chat.name },
+    { method = "POST", path = PREFIX .. "/embeddings", api = embeddings.name },
+    -- In background mode the answer comes by polling.
+    { method = "GET", path = PREFIX .. ONE_RESPONSE, api = responses.name },
+    { method = "POST", path = PREFIX .. ONE_RESPONSE .. "/cancel", api = responses.name },
+    { method = "POST", path = PREFIX .. "/responses/input_tokens" },
+    { method = "GET", path = PREFIX .. routes.MODELS },
+  },
+  -- A JWT, or the whole auth.json that holds one.
+  subscription = [[^eyJ[\w-]+\.eyJ[\w-]+\.|^\s*\{[^{]*"tokens"\s*:\s*\{]],
+  subscription_reason = "a ChatGPT subscription login cannot go through a recording gateway: use an OpenAI API key",
+  sdk_env = { OPENAI_BASE_URL = "{url}/v1", OPENAI_API_KEY = "{token}" },
+  error = function(status, message)
+    local kind = ERROR_TYPES[status] or (status < 500 and "invalid_request_error" or "server_error")
+    return { error = { message = message, type = kind, param = json.null, code = ERROR_CODES[status] or json.null } }
+  end,
+}
