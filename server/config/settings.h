@@ -72,6 +72,9 @@ bool config_blame(const config_t *config, const char *key, err_t *err);
 /* The setting that has this flag, or NULL. */
 const config_setting_t *config_find_flag(const config_setting_t *const *tables, str_t flag);
 
+/* The place of `text` in "a|b|c", whatever its letter case, or STR_NOT_FOUND. `spelling` may be NULL. */
+size_t config_find_choice(const char *choices, str_t text, str_t *spelling);
+
 /* Reads text as a setting of that type and range would be read, for a command's own flags. */
 json_t *config_parse(arena_t *arena, const config_setting_t *setting, str_t text, err_t *err);
 

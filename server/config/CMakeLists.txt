@@ -1,0 +1,1 @@
+tapegate_layer(config PACKAGES yaml-0.1)
