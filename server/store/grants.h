@@ -17,7 +17,7 @@ typedef struct {
     const json_t *options;           /* an object for those who watch its calls: `budget`, `approvals`, `replay`… */
     const json_t *extra;             /* more fields for the index of its tapes */
     const char *owner;               /* the process that it ends with */
-    double created_at, expires_at;
+    double created_at, expires_at, changed_at;
     const char *ended;   /* "revoked" or "expired" */
     const char *stopped; /* why its calls are refused, after a stop */
     bool run_finished;   /* so its calls go on the sandbox's own tape */
@@ -36,7 +36,7 @@ const char *store_bearer_new(arena_t *arena, const store_bearer_key_t *key);
 bool store_bearer_is_ours(const store_bearer_key_t *key, str_t bearer);
 
 /* Adds the grant, or writes what may change of it: run_id, run, expires_at, ended, stopped, run_finished. Sets its
- * version. Call it in a transaction. */
+ * version. Call it in a transaction, once there is a bearer key. */
 bool store_grant_put(db_t *db, store_grant_t *grant, err_t *err);
 
 /* ERR_NOT_FOUND if there is none. */

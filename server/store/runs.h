@@ -13,6 +13,7 @@ typedef struct {
     const char *model;
     int64_t steps, gaps, bytes, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens;
     double started_at, finished_at; /* finished_at is 0 while it is open */
+    double listed_at;               /* when the summary last changed: retention counts from here */
     bool sealed;
     bool delivered; /* nothing is owed to the outbox */
 } store_run_t;
@@ -20,6 +21,7 @@ typedef struct {
 typedef LIST(store_run_t) store_runs_t;
 
 #define STORE_RUNS_MAX_PAGE 1000
+#define STORE_MAX_REASONS 256
 
 typedef struct {
     const char *after;  /* the `next` of the page before, or NULL */
@@ -52,6 +54,9 @@ bool store_runs_list(db_t *db, arena_t *arena, const store_runs_page_t *page, st
 /* Brings the summary up to a tape's index, adding the row if there is none. */
 bool store_run_summarize(db_t *db, const json_t *index, bool sealed, err_t *err);
 
+/* The strings of two arrays (either may be NULL), each once, up to STORE_MAX_REASONS. */
+json_t *store_reasons_merge(arena_t *arena, const json_t *first, const json_t *second);
+
 /* Adds to the reasons for which an open run's tape will be untrusted. */
 bool store_run_distrust(db_t *db, const char *name, const json_t *reasons, err_t *err);
 bool store_run_set_stopped(db_t *db, const char *name, const char *reason, err_t *err);
@@ -59,10 +64,13 @@ bool store_run_set_delivered(db_t *db, const char *name, err_t *err);
 bool store_run_remove(db_t *db, const char *name, err_t *err);
 
 /* Names, a bounded number at a time: open runs that no grant can add to; finished ones that are owed to the outbox;
- * delivered ones that finished before a time. */
+ * delivered ones that were finished or brought here before a time. */
 bool store_runs_abandoned(db_t *db, arena_t *arena, str_list_t *names, err_t *err);
 bool store_runs_undelivered(db_t *db, arena_t *arena, str_list_t *names, err_t *err);
 bool store_runs_older(db_t *db, arena_t *arena, double before, str_list_t *names, err_t *err);
+
+/* A sandbox's own open tapes, if none of its grants is live. */
+bool store_runs_of_sandbox(db_t *db, arena_t *arena, const char *sandbox_id, str_list_t *names, err_t *err);
 
 bool store_runs_use_rules(db_t *db, const char *digest, bool *used, err_t *err);
 json_t *store_run_json(arena_t *arena, const store_run_t *run);

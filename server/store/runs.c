@@ -1,0 +1,345 @@
+#include "store/runs.h"
+
+#include <float.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "store/record.h"
+
+#define COLUMNS                                                                                                        \
+    "name, session_id, run_id, sandbox_id, provider, harness, harness_digest, cwd, home, rules, extra,"                \
+    " untrusted_reasons, stopped, model, steps, gaps, bytes, input_tokens, output_tokens, cache_read_tokens,"          \
+    " cache_write_tokens, started_at, finished_at, sealed, delivered, listed_at"
+#define SELECT "SELECT " COLUMNS " FROM runs WHERE "
+#define INSERT                                                                                                         \
+    "INSERT INTO runs (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16,"    \
+    " $17, $18, $19, $20, $21, $22, $23, $24, $25, $26) ON CONFLICT (name) DO "
+#define NEWEST_FIRST " ORDER BY started_at DESC, name DESC"
+#define FIELD(name, type, visibility)                                                                                  \
+    {                                                                                                                  \
+#name, offsetof(store_run_t, name), RECORD_##type, RECORD_##visibility                                         \
+    }
+#define CHOICES_SHOWN 5
+
+static const record_field_t fields[] = {
+    {"run", offsetof(store_run_t, name), RECORD_TEXT, RECORD_SHOWN},
+    FIELD(session_id, TEXT, SHOWN),
+    FIELD(run_id, TEXT, SHOWN),
+    FIELD(sandbox_id, TEXT, SHOWN),
+    FIELD(provider, TEXT, SHOWN),
+    FIELD(harness, TEXT, SHOWN),
+    FIELD(harness_digest, TEXT, PRIVATE),
+    FIELD(cwd, TEXT, PRIVATE),
+    FIELD(home, TEXT, PRIVATE),
+    FIELD(rules, TEXT, SHOWN),
+    FIELD(extra, JSON, SHOWN),
+    FIELD(untrusted_reasons, JSON, SHOWN),
+    FIELD(stopped, TEXT, SHOWN),
+    FIELD(model, TEXT, SHOWN),
+    FIELD(steps, INT, SHOWN),
+    FIELD(gaps, INT, SHOWN),
+    FIELD(bytes, INT, SHOWN),
+    FIELD(input_tokens, INT, PRIVATE),
+    FIELD(output_tokens, INT, PRIVATE),
+    FIELD(cache_read_tokens, INT, PRIVATE),
+    FIELD(cache_write_tokens, INT, PRIVATE),
+    FIELD(started_at, TIME, SHOWN),
+    FIELD(finished_at, TIME, SHOWN),
+    FIELD(sealed, FLAG, SHOWN),
+    FIELD(delivered, FLAG, PRIVATE),
+    FIELD(listed_at, TIME, PRIVATE),
+};
+static const record_shape_t shape = {fields, COUNT_OF(fields)};
+
+static bool write_run(db_t *db, const char *sql, store_run_t run, err_t *err)
+{
+    arena_t arena = {0};
+    run.listed_at = clock_now();
+    if (!(run.started_at > 0))
+        run.started_at = run.listed_at;
+    bool ok = db_run(db, sql, record_args(shape, &arena, &run), NULL, err);
+    arena_free(&arena);
+    return ok;
+}
+
+bool store_run_add(db_t *db, const store_run_t *run, err_t *err)
+{
+    return write_run(db, INSERT "NOTHING", *run, err);
+}
+
+static store_run_t summary_of(arena_t *arena, const json_t *index)
+{
+    const json_t *tokens = json_get(index, "tokens");
+    bool final = json_is(json_get(index, "final"), JSON_TRUE);
+    return (store_run_t){
+        .name = json_as_cstr(arena, json_get(index, "run")),
+        .session_id = json_as_cstr(arena, json_get(index, "session_id")),
+        .run_id = json_as_cstr(arena, json_get(index, "run_id")),
+        .sandbox_id = json_as_cstr(arena, json_get(index, "sandbox_id")),
+        .provider = json_as_cstr(arena, json_get(index, "provider")),
+        .harness = json_as_cstr(arena, json_get(index, "harness")),
+        .rules = json_as_cstr(arena, json_get(index, "rules")),
+        .model = json_as_cstr(arena, json_get(index, "model")),
+        .untrusted_reasons = json_get(index, "untrusted_reasons"),
+        .steps = json_as_int(json_get(index, "entries"), 0),
+        .gaps = (int64_t)json_count(json_get(index, "gaps")),
+        .bytes = json_as_int(json_get(index, "bytes"), 0),
+        .input_tokens = json_as_int(json_get(tokens, "input"), 0),
+        .output_tokens = json_as_int(json_get(tokens, "output"), 0),
+        .cache_read_tokens = json_as_int(json_get(tokens, "cache_read"), 0),
+        .cache_write_tokens = json_as_int(json_get(tokens, "cache_write"), 0),
+        .started_at = json_as_double(json_get(index, "started_at"), 0),
+        .finished_at = final ? json_as_double(json_get(index, "finished_at"), clock_now()) : 0,
+        .delivered = true, /* only in a new row, which is for a tape that came from elsewhere */
+    };
+}
+
+bool store_run_summarize(db_t *db, const json_t *index, bool sealed, err_t *err)
+{
+    arena_t arena = {0};
+    store_run_t run = summary_of(&arena, index);
+    run.sealed = sealed;
+    bool ok = write_run(db,
+                        INSERT "UPDATE SET untrusted_reasons = COALESCE($12, runs.untrusted_reasons), model = $14,"
+                               " steps = $15, gaps = $16, bytes = $17, input_tokens = $18, output_tokens = $19,"
+                               " cache_read_tokens = $20, cache_write_tokens = $21, finished_at = $23, sealed = $24,"
+                               " listed_at = $26 WHERE runs.finished_at IS NULL",
+                        run, err);
+    arena_free(&arena);
+    return ok;
+}
+
+static bool query_runs(db_t *db, arena_t *arena, const char *sql, db_args_t args, store_runs_t *runs, err_t *err)
+{
+    db_rows_t rows;
+    if (!db_query(db, arena, sql, args, &rows, err))
+        return false;
+    *runs = (store_runs_t){ARENA_ARRAY(arena, store_run_t, rows.count), rows.count, rows.count};
+    for (size_t i = 0; i < rows.count; i++)
+        record_read(shape, arena, db_row(&rows, i), &runs->items[i]);
+    return true;
+}
+
+static bool no_such_run(const char *name, err_t *err)
+{
+    return err_set(err, ERR_NOT_FOUND, "no run is called %.200s; `tapegate ls` lists them", name);
+}
+
+bool store_run_get(db_t *db, arena_t *arena, const char *name, store_run_t *run, err_t *err)
+{
+    store_runs_t found;
+    if (!query_runs(db, arena, SELECT "name = $1", DB_ARGS(DB_CSTR(name)), &found, err))
+        return false;
+    if (found.count == 0)
+        return no_such_run(name, err);
+    *run = found.items[0];
+    return true;
+}
+
+static bool find_last(db_t *db, arena_t *arena, store_run_t *run, err_t *err)
+{
+    store_runs_t found;
+    if (!query_runs(db, arena, SELECT "steps + gaps > 0" NEWEST_FIRST " LIMIT 1", DB_NO_ARGS, &found, err))
+        return false;
+    if (found.count == 0)
+        return err_set(err, ERR_NOT_FOUND, "nothing is recorded yet; try `tapegate record -- COMMAND`");
+    *run = found.items[0];
+    return true;
+}
+
+static bool refuse_ambiguous(arena_t *arena, const char *text, const store_runs_t *found, err_t *err)
+{
+    const char *choices = found->items[0].name;
+    for (size_t i = 1; i < found->count; i++)
+        choices = arena_printf(arena, "%s, %s", choices, i < CHOICES_SHOWN ? found->items[i].name : "and more");
+    return err_set(err, ERR_USAGE, "several runs start with %s: %s; type more of the name", text, choices);
+}
+
+bool store_run_find(db_t *db, arena_t *arena, const char *text, store_run_t *run, err_t *err)
+{
+    if (str_eq_nocase(str_of(text), STR("last")))
+        return find_last(db, arena, run, err);
+    store_runs_t found;
+    if (!query_runs(db, arena, SELECT "name >= $1 AND name < $2 ORDER BY name LIMIT $3",
+                    DB_ARGS(DB_CSTR(text), DB_CSTR(arena_printf(arena, "%s~", text)), DB_INT(CHOICES_SHOWN + 1)),
+                    &found, err))
+        return false;
+    if (found.count == 0 || !*text)
+        return no_such_run(text, err);
+    if (found.count > 1 && strcmp(found.items[0].name, text) != 0)
+        return refuse_ambiguous(arena, text, &found, err);
+    *run = found.items[0];
+    return true;
+}
+
+static const char *like_pattern(arena_t *arena, const char *search)
+{
+    buf_t pattern = {0};
+    buf_add_char(&pattern, '%');
+    for (const char *at = search; at && *at; at++) {
+        if (strchr("%_!", *at))
+            buf_add_char(&pattern, '!');
+        buf_add_char(&pattern, *at);
+    }
+    buf_add_char(&pattern, '%');
+    return buf_finish(&pattern, arena).ptr;
+}
+
+/* A cursor is the start time and the name of a page's last run. */
+bool store_runs_list(db_t *db, arena_t *arena, const store_runs_page_t *page, store_runs_t *runs, const char **next,
+                     err_t *err)
+{
+    char *name = NULL;
+    double before = page->after ? strtod(page->after, &name) : DBL_MAX;
+    if (name && (name == page->after || *name++ != '~'))
+        return err_set(err, ERR_USAGE, "after: this is not a cursor; use the `next` of the page before");
+    if (!query_runs(db, arena,
+                    SELECT "(started_at, name) < ($1, $2) AND LOWER(name || ' ' || COALESCE(model, '') || ' ' ||"
+                           " COALESCE(provider, '') || ' ' || COALESCE(harness, '')) LIKE LOWER($3) ESCAPE '!'"
+                           " ORDER BY started_at DESC, name DESC LIMIT $4",
+                    DB_ARGS(DB_REAL(before), DB_CSTR(name ? name : ""), DB_CSTR(like_pattern(arena, page->search)),
+                            DB_INT(page->limit + 1)),
+                    runs, err))
+        return false;
+    *next = NULL;
+    if (page->limit > 0 && runs->count > page->limit) {
+        runs->count = page->limit;
+        const store_run_t *last = &runs->items[runs->count - 1];
+        *next = arena_printf(arena, "%.17g~%s", last->started_at, last->name);
+    }
+    return true;
+}
+
+json_t *store_reasons_merge(arena_t *arena, const json_t *first, const json_t *second)
+{
+    json_t *merged = json_array(arena);
+    const json_t *lists[] = {first, second};
+    for (size_t list = 0; list < COUNT_OF(lists); list++) {
+        for (size_t i = 0; i < json_count(lists[list]) && merged->count < STORE_MAX_REASONS; i++) {
+            json_t *reason = json_at(lists[list], i);
+            size_t at = 0;
+            while (at < merged->count && !json_equal(merged->items[at], reason))
+                at++;
+            if (at == merged->count)
+                json_push(arena, merged, reason);
+        }
+    }
+    return merged;
+}
+
+typedef struct {
+    arena_t arena;
+    const char *name;
+    const json_t *reasons;
+} distrust_t;
+
+static bool add_reasons(db_t *db, void *context, err_t *err)
+{
+    distrust_t *change = context;
+    store_run_t run;
+    if (!store_run_get(db, &change->arena, change->name, &run, err))
+        return false;
+    const json_t *merged = store_reasons_merge(&change->arena, run.untrusted_reasons, change->reasons);
+    return db_run(db, "UPDATE runs SET untrusted_reasons = $2 WHERE name = $1 AND finished_at IS NULL",
+                  DB_ARGS(DB_CSTR(change->name), db_from_json(&change->arena, merged)), NULL, err);
+}
+
+bool store_run_distrust(db_t *db, const char *name, const json_t *reasons, err_t *err)
+{
+    distrust_t change = {.name = name, .reasons = reasons};
+    bool ok = json_count(reasons) == 0 || db_transaction(db, add_reasons, &change, err);
+    arena_free(&change.arena);
+    return ok;
+}
+
+bool store_run_set_stopped(db_t *db, const char *name, const char *reason, err_t *err)
+{
+    int64_t changed;
+    return db_run(db, "UPDATE runs SET stopped = COALESCE(stopped, $2) WHERE name = $1",
+                  DB_ARGS(DB_CSTR(name), DB_CSTR(reason)), &changed, err) &&
+           (changed > 0 || no_such_run(name, err));
+}
+
+bool store_run_set_delivered(db_t *db, const char *name, err_t *err)
+{
+    return db_run(db, "UPDATE runs SET delivered = 1 WHERE name = $1", DB_ARGS(DB_CSTR(name)), NULL, err);
+}
+
+bool store_run_remove(db_t *db, const char *name, err_t *err)
+{
+    return db_run(db, "DELETE FROM runs WHERE name = $1", DB_ARGS(DB_CSTR(name)), NULL, err);
+}
+
+static bool query_names(db_t *db, arena_t *arena, const char *sql, db_args_t args, str_list_t *names, err_t *err)
+{
+    db_rows_t rows;
+    if (!db_query(db, arena, sql, args, &rows, err))
+        return false;
+    *names = (str_list_t){0};
+    for (size_t i = 0; i < rows.count; i++)
+        LIST_PUSH(arena, names, db_str(*db_row(&rows, i)));
+    return true;
+}
+
+/* These two go in random order, so that runs which keep failing cannot hold up the rest. */
+bool store_runs_abandoned(db_t *db, arena_t *arena, str_list_t *names, err_t *err)
+{
+    return query_names(db, arena,
+                       "SELECT name FROM runs r WHERE delivered = 0 AND finished_at IS NULL"
+                       " AND NOT EXISTS (SELECT 1 FROM grants g WHERE g.ended IS NULL AND g.run = r.name)"
+                       " AND (r.run_id IS NOT NULL OR NOT EXISTS"
+                       " (SELECT 1 FROM grants g WHERE g.ended IS NULL AND g.sandbox_id = r.sandbox_id))"
+                       " ORDER BY random() LIMIT 1000",
+                       DB_NO_ARGS, names, err);
+}
+
+bool store_runs_undelivered(db_t *db, arena_t *arena, str_list_t *names, err_t *err)
+{
+    return query_names(db, arena,
+                       "SELECT name FROM runs WHERE delivered = 0 AND finished_at > 0 ORDER BY random() LIMIT 1000",
+                       DB_NO_ARGS, names, err);
+}
+
+bool store_runs_older(db_t *db, arena_t *arena, double before, str_list_t *names, err_t *err)
+{
+    return query_names(db, arena,
+                       "SELECT name FROM runs WHERE finished_at IS NOT NULL AND listed_at < $1 AND delivered <> 0"
+                       " ORDER BY listed_at LIMIT 1000",
+                       DB_ARGS(DB_REAL(before)), names, err);
+}
+
+bool store_runs_of_sandbox(db_t *db, arena_t *arena, const char *sandbox_id, str_list_t *names, err_t *err)
+{
+    return query_names(db, arena,
+                       "SELECT name FROM runs r WHERE name >= $2 AND name < $3 AND sandbox_id = $1 AND run_id IS NULL"
+                       " AND finished_at IS NULL"
+                       " AND NOT EXISTS (SELECT 1 FROM grants g WHERE g.ended IS NULL AND g.sandbox_id = $1)",
+                       DB_ARGS(DB_CSTR(sandbox_id), DB_CSTR(arena_printf(arena, "%s.sandbox", sandbox_id)),
+                               DB_CSTR(arena_printf(arena, "%s.sandbox~", sandbox_id))),
+                       names, err);
+}
+
+bool store_runs_use_rules(db_t *db, const char *digest, bool *used, err_t *err)
+{
+    arena_t arena = {0};
+    str_list_t names;
+    bool ok = query_names(db, &arena, "SELECT name FROM runs WHERE rules = $1 LIMIT 1", DB_ARGS(DB_CSTR(digest)),
+                          &names, err);
+    *used = !ok || names.count > 0;
+    arena_free(&arena);
+    return ok;
+}
+
+json_t *store_run_json(arena_t *arena, const store_run_t *run)
+{
+    json_t *out = record_json(shape, arena, run);
+    json_t *tokens = json_set(arena, out, "tokens", json_object(arena));
+    json_set(arena, tokens, "input", json_int(arena, run->input_tokens));
+    json_set(arena, tokens, "output", json_int(arena, run->output_tokens));
+    json_set(arena, tokens, "cache_read", json_int(arena, run->cache_read_tokens));
+    json_set(arena, tokens, "cache_write", json_int(arena, run->cache_write_tokens));
+    json_set(arena, out, "final", json_bool(arena, run->finished_at > 0));
+    json_set(arena, out, "untrusted", json_bool(arena, json_count(run->untrusted_reasons) > 0));
+    json_set(arena, out, "untrusted_reasons", store_reasons_merge(arena, run->untrusted_reasons, NULL));
+    return out;
+}
