@@ -1,0 +1,148 @@
+#include "base/arena.h"
+
+#include <sanitizer/asan_interface.h>
+#include <stdalign.h>
+#include <stdio.h>
+
+#include "base/mem.h"
+
+#define FIRST_BLOCK 1024
+#define LARGEST_BLOCK (256 * 1024)
+#define ALIGNMENT alignof(max_align_t)
+
+/* Under ASan a gap follows each allocation, so that an overrun is caught as it would be on the heap. */
+#ifdef __SANITIZE_ADDRESS__
+#define GUARD ALIGNMENT
+#else
+#define GUARD 0
+#endif
+
+struct arena_block {
+    struct arena_block *older;
+    size_t size;
+    alignas(max_align_t) char bytes[];
+};
+
+static char *add_block(arena_t *arena, size_t size)
+{
+    struct arena_block *block = mem_alloc(size > SIZE_MAX / 2 ? SIZE_MAX / 2 : sizeof *block + size);
+    *block = (struct arena_block){.older = arena->blocks, .size = size};
+    arena->blocks = block;
+    arena->bytes += size;
+    return block->bytes;
+}
+
+static void fill_from(arena_t *arena, char *bytes, size_t size)
+{
+    arena->next = bytes;
+    arena->end = bytes + size;
+    ASAN_POISON_MEMORY_REGION(bytes, size);
+}
+
+void *arena_alloc(arena_t *arena, size_t size)
+{
+    if (size > LARGEST_BLOCK / 8)
+        return add_block(arena, size);
+    size_t taken = (size + GUARD + ALIGNMENT - 1) & ~(ALIGNMENT - 1);
+    if (!arena->next || (size_t)(arena->end - arena->next) < taken) {
+        size_t block = FIRST_BLOCK;
+        while (block < LARGEST_BLOCK && (block < taken || block <= arena->bytes))
+            block *= 2;
+        fill_from(arena, add_block(arena, block), block);
+    }
+    void *memory = arena->next;
+    arena->next += taken;
+    ASAN_UNPOISON_MEMORY_REGION(memory, size);
+    return memory;
+}
+
+static size_t array_size(size_t count, size_t size)
+{
+    size_t total;
+    return __builtin_mul_overflow(count, size, &total) ? SIZE_MAX : total;
+}
+
+void *arena_zeroed(arena_t *arena, size_t count, size_t size)
+{
+    size_t total = array_size(count, size);
+    return memset(arena_alloc(arena, total), 0, total);
+}
+
+void *arena_grow(arena_t *arena, void *items, size_t count, size_t *capacity, size_t size)
+{
+    if (items && count < *capacity)
+        return items;
+    *capacity = count < 2 ? 4 : 2 * count;
+    void *larger = arena_alloc(arena, array_size(*capacity, size));
+    return items ? memcpy(larger, items, count * size) : larger;
+}
+
+char *arena_cstr(arena_t *arena, str_t text)
+{
+    if (!text.ptr)
+        return NULL;
+    char *copy = arena_alloc(arena, text.len + 1);
+    memcpy(copy, text.ptr, text.len);
+    copy[text.len] = '\0';
+    return copy;
+}
+
+str_t arena_str(arena_t *arena, str_t text)
+{
+    return (str_t){arena_cstr(arena, text), text.len};
+}
+
+char *arena_vprintf(arena_t *arena, const char *format, va_list args)
+{
+    char small[256];
+    va_list again;
+    va_copy(again, args);
+    int written = vsnprintf(small, sizeof small, format, args);
+    size_t len = written < 0 ? 0 : (size_t)written;
+    char *text = arena_alloc(arena, len + 1);
+    if (len < sizeof small)
+        memcpy(text, small, len);
+    else
+        vsnprintf(text, len + 1, format, again);
+    text[len] = '\0';
+    va_end(again);
+    return text;
+}
+
+char *arena_printf(arena_t *arena, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *text = arena_vprintf(arena, format, args);
+    va_end(args);
+    return text;
+}
+
+void arena_reset(arena_t *arena)
+{
+    struct arena_block *kept = NULL;
+    for (struct arena_block *block = arena->blocks, *older; block; block = older) {
+        older = block->older;
+        if (!kept && block->bytes + block->size == arena->end)
+            kept = block;
+        else
+            free(block);
+    }
+    *arena = (arena_t){.blocks = kept};
+    if (!kept)
+        return;
+    kept->older = NULL;
+    arena->bytes = kept->size;
+    fill_from(arena, kept->bytes, kept->size);
+}
+
+void arena_free(arena_t *arena)
+{
+    /* The arena may itself live in one of its blocks. */
+    struct arena_block *block = arena->blocks;
+    *arena = (arena_t){0};
+    for (struct arena_block *older; block; block = older) {
+        older = block->older;
+        free(block);
+    }
+}
