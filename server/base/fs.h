@@ -4,6 +4,9 @@
 #include "base/arena.h"
 #include "base/err.h"
 
+/* How fs_write names a file until it is whole. One that a dead process left can be removed. */
+#define FS_DRAFT_PREFIX ".draft-"
+
 typedef enum {
     FS_SYNC = 1,      /* on disk, with its folder entry, before the call returns */
     FS_EXCLUSIVE = 2, /* ERR_CONFLICT if the file exists */
