@@ -16,6 +16,11 @@ typedef struct {
     const char *name, *file;
     int line;
     str_list_t apis, harnesses; /* where it applies; empty for everywhere */
+    const char *type;           /* placeholder, secret, shape, delta, loosener, policy, api or provider */
+    const char *description;    /* may be NULL */
+    int64_t priority;
+    bool from_site;
+    const json_t *declared; /* its table as it was written, with `true` for each function */
 } rules_head_t;
 
 typedef struct {
@@ -64,7 +69,8 @@ typedef struct {
     rules_function_t decide; /* facts -> its answer, or nil for no opinion */
 } rules_policy_t;
 
-/* Text that a stream sends in pieces: the strings at `path` of the events that agree at every `by` path are one text. */
+/* Text that a stream sends in pieces: the strings at `path` of the events that agree at every `by` path are one text.
+ */
 typedef struct {
     str_t path;
     str_list_t by;
@@ -75,8 +81,8 @@ typedef LIST(rules_fragment_t) rules_fragments_t;
 /* One wire format, such as a provider's chat endpoint. Answer paths start at an event's data, or at the whole body. */
 typedef struct {
     rules_head_t head;
-    str_t model_field;     /* the body's field that names the model, */
-    pattern_t *model_path; /* or a pattern whose first group finds it in the request's path */
+    str_t model_field;                        /* the body's field that names the model, */
+    pattern_t *model_path;                    /* or a pattern whose first group finds it in the request's path */
     str_list_t opaque_request, opaque_answer; /* signatures, ciphertext, media: only stored secrets are looked for */
     str_list_t signed_answer;                 /* text that a signature covers: always served exactly as recorded */
     rules_fragments_t fragments;
@@ -123,6 +129,7 @@ typedef struct {
     LIST(rules_policy_t) policies;
     LIST(rules_api_t) apis;
     LIST(rules_provider_t) providers;
+    LIST(const rules_head_t *) all; /* each is the start of an item of the lists above */
 } rules_t;
 
 /* Loads `tree`, with `site` (may be NULL) laid over it. ERR_USAGE starts with "file:line: ". */
@@ -132,7 +139,15 @@ rules_bundle_t *rules_load(const char *tree, const char *site, err_t *err);
 bool rules_save(const rules_bundle_t *bundle, const char *folder, err_t *err);
 rules_bundle_t *rules_load_saved(const char *folder, str_t digest, err_t *err);
 
-/* Counted references, from any thread. Loading gives one. */
+/* The digests that are kept in `folder`, and forgetting one. What is not there is no error. */
+bool rules_list_saved(arena_t *arena, const char *folder, str_list_t *digests, err_t *err);
+bool rules_remove_saved(const char *folder, str_t digest, err_t *err);
+
+/* The same sources as one text, to keep elsewhere. ERR_BROKEN if they do not have that digest. */
+str_t rules_pack(arena_t *arena, const rules_bundle_t *bundle);
+rules_bundle_t *rules_load_packed(str_t packed, str_t digest, err_t *err);
+
+/* Counted references, from any thread. Loading gives one. Releasing NULL does nothing. */
 rules_bundle_t *rules_retain(rules_bundle_t *bundle);
 void rules_release(rules_bundle_t *bundle);
 

@@ -1,0 +1,30 @@
+/* The inside of a bundle. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "rules/rules.h"
+#include "rules/sandbox.h"
+
+#define BUNDLE_MAX_IDLE 16
+
+/* How any Lua state finds a function: by names, since the order of `pairs` differs from one state to the next. */
+typedef struct {
+    const source_t *source;
+    const char *owner, *key;
+    bool in_api;
+} function_place_t;
+
+struct rules_bundle {
+    atomic_size_t references;
+    arena_t arena;
+    sources_t sources;
+    rules_t rules;
+    LIST(pattern_t *) patterns;
+    LIST(function_place_t) functions; /* a rules_function_t is a place here, from 1 */
+
+    pthread_mutex_t lock;
+    sandbox_t *idle[BUNDLE_MAX_IDLE];
+    size_t idle_count;
+};

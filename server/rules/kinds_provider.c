@@ -1,0 +1,219 @@
+/* What files under providers/ declare. */
+#include <ctype.h>
+
+#include "config/secrets.h"
+#include "rules/declaration.h"
+#include "rules/library.h"
+#include "rules/value.h"
+
+static const field_t common[] = {
+    FIELD("name", field_name, head.name, FIELD_REQUIRED),
+    FIELD("description", field_text, head.description, FIELD_OPTIONAL),
+    FIELD("like", field_name, like, FIELD_OPTIONAL),
+    {0},
+};
+
+static void add_fragment(reader_t *reader, void *out)
+{
+    static const field_t fields[] = {
+        FIELD_OF(rules_fragment_t, "path", field_path, path, FIELD_REQUIRED),
+        FIELD_OF(rules_fragment_t, "by", field_paths, by, FIELD_OPTIONAL),
+        {0},
+    };
+    rules_fragment_t fragment = {0};
+    reader_read_table(reader, fields, &fragment);
+    LIST_PUSH(reader->arena, (rules_fragments_t *)out, fragment);
+}
+
+static void field_fragments(reader_t *reader, void *out)
+{
+    reader_each(reader, add_fragment, out);
+}
+
+static const field_t api_fields[] = {
+    FIELD("model_field", field_str, api.model_field, FIELD_INHERITED),
+    FIELD("model_path", field_pattern, api.model_path, FIELD_INHERITED),
+    FIELD("opaque_request", field_paths, api.opaque_request, FIELD_INHERITED),
+    FIELD("opaque_answer", field_paths, api.opaque_answer, FIELD_INHERITED),
+    FIELD("signed_answer", field_paths, api.signed_answer, FIELD_INHERITED),
+    FIELD("fragments", field_fragments, api.fragments, FIELD_INHERITED),
+    FIELD("usage", field_paths, api.usage, FIELD_INHERITED),
+    FIELD("input_tokens", field_paths, api.input_tokens, FIELD_INHERITED),
+    FIELD("output_tokens", field_paths, api.output_tokens, FIELD_INHERITED),
+    FIELD("cache_read_tokens", field_paths, api.cache_read_tokens, FIELD_INHERITED),
+    FIELD("cache_write_tokens", field_paths, api.cache_write_tokens, FIELD_INHERITED),
+    FIELD("read_request", field_function, api.read_request, FIELD_INHERITED),
+    FIELD("read_item", field_function, api.read_item, FIELD_INHERITED),
+    FIELD("read_answer", field_function, api.read_answer, FIELD_INHERITED),
+    FIELD("user_item", field_function, api.user_item, FIELD_INHERITED),
+    {0},
+};
+
+static void add_api(reader_t *reader, void *out)
+{
+    (void)out;
+    reader_expect(reader, LUA_TTABLE, "a list of tables");
+    reader_declare(reader, &kind_api);
+}
+
+static void field_apis(reader_t *reader, void *out)
+{
+    reader_each(reader, add_api, out);
+}
+
+static const char *change_case(reader_t *reader, const char *text, int (*change)(int))
+{
+    char *changed = arena_cstr(reader->arena, str_of(text));
+    for (char *at = changed; *at; at++)
+        *at = (char)change((unsigned char)*at);
+    return changed;
+}
+
+static void field_method(reader_t *reader, void *out)
+{
+    *(const char **)out = change_case(reader, reader_word(reader, UPPER_CASE, "a method such as POST"), toupper);
+}
+
+static void field_route_path(reader_t *reader, void *out)
+{
+    const char *path;
+    field_text(reader, (void *)&path);
+    if (isalnum((unsigned char)path[0]))
+        reader_refuse(reader, "`path` must start with a slash");
+    *(pattern_t **)out = reader_compile(reader, str_of(arena_printf(reader->scratch, "\\A(?:%s)\\z", path)));
+}
+
+static void add_route(reader_t *reader, void *out)
+{
+    static const field_t fields[] = {
+        FIELD_OF(route_draft_t, "method", field_method, route.method, FIELD_REQUIRED),
+        FIELD_OF(route_draft_t, "path", field_route_path, route.path, FIELD_REQUIRED),
+        FIELD_OF(route_draft_t, "api", field_name, api, FIELD_OPTIONAL),
+        {0},
+    };
+    route_draft_t draft = {0};
+    reader_read_table(reader, fields, &draft);
+    draft.line = reader->place.line;
+    LIST_PUSH(reader->scratch, (route_drafts_t *)out, draft);
+}
+
+static void field_routes(reader_t *reader, void *out)
+{
+    reader_each(reader, add_route, out);
+}
+
+static void field_header(reader_t *reader, void *out)
+{
+    *(const char **)out = change_case(reader, reader_word(reader, UPPER_CASE "-_", "a header's name"), tolower);
+}
+
+static void field_prefix(reader_t *reader, void *out)
+{
+    bool empty = lua_type(reader->lua, -1) == LUA_TSTRING && lua_rawlen(reader->lua, -1) == 0;
+    if (!empty)
+        *(const char **)out = reader_word(reader, UPPER_CASE " -_=:.", "words such as \"Bearer \"");
+}
+
+static void read_key_place(reader_t *reader, void *out)
+{
+    static const field_t fields[] = {
+        FIELD_OF(rules_key_place_t, "header", field_header, header, FIELD_OPTIONAL),
+        FIELD_OF(rules_key_place_t, "prefix", field_prefix, prefix, FIELD_OPTIONAL),
+        FIELD_OF(rules_key_place_t, "query", field_name, query, FIELD_OPTIONAL),
+        {0},
+    };
+    rules_key_place_t *place = out;
+    reader_read_table(reader, fields, place);
+    if (!place->header == !place->query || (place->query && place->prefix))
+        reader_refuse(reader, "`%s` takes either `header`, perhaps with `prefix`, or `query`", reader->key);
+}
+
+static void field_send_key(reader_t *reader, void *out)
+{
+    place_t place = reader->place;
+    read_key_place(reader, out);
+    reader->place = place;
+}
+
+static void add_key_place(reader_t *reader, void *out)
+{
+    (void)out;
+    rules_key_place_t place = {0};
+    read_key_place(reader, &place);
+    LIST_PUSH(reader->arena, &reader->declaration->provider.accept_key, place);
+}
+
+static void field_accept_key(reader_t *reader, void *out)
+{
+    reader_each(reader, add_key_place, out);
+}
+
+static void field_upstream(reader_t *reader, void *out)
+{
+    str_t url;
+    field_str(reader, &url);
+    bool sound = str_starts_nocase(url, STR("https://")) || str_starts_nocase(url, STR("http://"));
+    for (size_t i = 0; i < url.len; i++)
+        sound = sound && isgraph((unsigned char)url.ptr[i]) && !strchr("?#@", url.ptr[i]);
+    while (sound && str_ends(url, STR("/")))
+        url.len--;
+    if (!sound || !str_contains(url, STR("://")))
+        reader_refuse(reader, "`upstream` must be a URL such as https://api.example.com, with no login or query");
+    *(const char **)out = arena_cstr(reader->arena, url);
+}
+
+static void field_secret_name(reader_t *reader, void *out)
+{
+    *(const char **)out =
+        reader_word(reader, UPPER_CASE "_", "the name of a secret, such as MY_API_KEY, not its value");
+}
+
+static void field_sdk_env(reader_t *reader, void *out)
+{
+    lua_State *lua = reader->lua;
+    reader_expect(reader, LUA_TTABLE, "a table");
+    for (lua_pushnil(lua); lua_next(lua, -2); lua_pop(lua, 1))
+        if (lua_type(lua, -2) != LUA_TSTRING || !secrets_name_is_valid(library_check_str(lua, -2)) ||
+            lua_type(lua, -1) != LUA_TSTRING)
+            reader_refuse(reader, "`sdk_env` must give a string for each variable's name");
+    *(const json_t **)out = value_to_json(lua, -1, reader->arena, VALUE_DATA);
+}
+
+static const field_t provider_fields[] = {
+    FIELD("upstream", field_upstream, provider.upstream, FIELD_OPTIONAL),
+    FIELD("secret", field_secret_name, provider.secret, FIELD_OPTIONAL),
+    FIELD("send_key", field_send_key, provider.send_key, FIELD_INHERITED),
+    FIELD("accept_key", field_accept_key, provider.accept_key, FIELD_INHERITED),
+    FIELD("routes", field_routes, routes, FIELD_OPTIONAL),
+    FIELD("apis", field_apis, provider, FIELD_OPTIONAL),
+    FIELD("subscription", field_pattern, provider.subscription, FIELD_OPTIONAL),
+    FIELD("subscription_reason", field_text, provider.subscription_reason, FIELD_OPTIONAL),
+    FIELD("sdk_env", field_sdk_env, provider.sdk_env, FIELD_INHERITED),
+    FIELD("error", field_error_shapes, provider.errors, FIELD_INHERITED),
+    {0},
+};
+
+static const field_t extension_fields[] = {
+    FIELD("extend", field_name, head.name, FIELD_REQUIRED),
+    FIELD("description", field_text, head.description, FIELD_OPTIONAL),
+    FIELD("routes", field_routes, routes, FIELD_REQUIRED),
+    {0},
+};
+
+static void finish_provider(reader_t *reader)
+{
+    rules_provider_t *provider = &reader->declaration->provider;
+    if (provider->subscription && !provider->subscription_reason)
+        reader_refuse(reader, "`subscription` needs `subscription_reason`, which tells the user what to do instead");
+}
+
+const kind_t kind_api = {"api", SPACE_APIS, common, api_fields, NULL};
+const kind_t kind_provider = {"provider", SPACE_PROVIDERS, common, provider_fields, finish_provider};
+const kind_t kind_extension = {"extension", SPACE_PROVIDERS, NULL, extension_fields, NULL};
+
+const kind_t *kind_of_provider(reader_t *reader)
+{
+    if (reader_has(reader, "extend"))
+        return &kind_extension;
+    return reader_has(reader, "disable") ? &kind_disable_provider : &kind_provider;
+}

@@ -1,0 +1,51 @@
+#include "rules/bundle.h"
+
+const rules_provider_t *rules_find_provider(const rules_bundle_t *bundle, str_t name)
+{
+    for (size_t i = 0; i < bundle->rules.providers.count; i++)
+        if (str_is(name, bundle->rules.providers.items[i].head.name))
+            return &bundle->rules.providers.items[i];
+    return NULL;
+}
+
+const rules_route_t *rules_find_route(const rules_provider_t *provider, str_t method, str_t path)
+{
+    for (size_t i = 0; i < provider->routes.count; i++) {
+        const rules_route_t *route = &provider->routes.items[i];
+        pattern_result_t result =
+            str_is(method, route->method) ? pattern_find(route->path, path, 0, NULL) : PATTERN_NO_MATCH;
+        /* After a pattern that gave up, a later route might let the call through unrecorded. */
+        if (result != PATTERN_NO_MATCH)
+            return result == PATTERN_MATCH ? route : NULL;
+    }
+    return NULL;
+}
+
+const rules_api_t *rules_find_api(const rules_bundle_t *bundle, str_t name)
+{
+    for (size_t i = 0; i < bundle->rules.apis.count; i++)
+        if (str_is(name, bundle->rules.apis.items[i].head.name))
+            return &bundle->rules.apis.items[i];
+    return NULL;
+}
+
+const rules_delta_t *rules_find_delta(const rules_bundle_t *bundle, const char *api, const char *harness)
+{
+    for (size_t i = 0; i < bundle->rules.deltas.count; i++)
+        if (rules_applies(&bundle->rules.deltas.items[i].head, api, harness))
+            return &bundle->rules.deltas.items[i];
+    return NULL;
+}
+
+static bool admits(const str_list_t *names, const char *name)
+{
+    for (size_t i = 0; name && i < names->count; i++)
+        if (str_is(names->items[i], name))
+            return true;
+    return names->count == 0;
+}
+
+bool rules_applies(const rules_head_t *rule, const char *api, const char *harness)
+{
+    return admits(&rule->apis, api) && admits(&rule->harnesses, harness);
+}
