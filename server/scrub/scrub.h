@@ -6,6 +6,11 @@
 
 #define SCRUB_REMOVED "[hangar: secret removed]"
 
+/* A stored value shorter than the first would match ordinary text, and is not looked for. One shorter than the second
+ * is found only as a whole word, and not in hex or base64. */
+#define SCRUB_MIN_SECRET 6
+#define SCRUB_MIN_ENCODED_SECRET 8
+
 /* Today's secrets: the stored values in their encodings, and the bundle's formats. It never changes, so threads share
  * it. It copies the values, and holds a reference to the bundle. */
 typedef struct scrub_redactor scrub_redactor_t;

@@ -1,0 +1,118 @@
+#include "scrub/prefilter.h"
+
+#include <ctype.h>
+
+/* The share of a text's pairs, in millionths, past which a pattern is quicker run by itself. */
+#define MAX_PAIR_FREQUENCY 50000
+
+struct prefilter_entry {
+    size_t target, length;
+    size_t offset; /* of the pair */
+    byteset_t sets[];
+};
+
+/* Roughly, in thousandths of prose and source code. A poor guess costs time, never a match. */
+static size_t byte_frequency(int byte)
+{
+    if (byte == ' ')
+        return 150;
+    if (islower(byte))
+        return strchr("etaoinsr", byte) ? 55 : strchr("jkqvwxyz", byte) ? 6 : 20;
+    if (byte && strchr("\n.,\"()_", byte))
+        return 10;
+    return byte < 0x80 && isgraph(byte) ? 3 : 1;
+}
+
+static size_t set_frequency(const byteset_t *set)
+{
+    size_t sum = 0;
+    for (int word = 0; word < 4; word++)
+        for (uint64_t bits = set->bits[word]; bits; bits &= bits - 1)
+            sum += byte_frequency(word * 64 + __builtin_ctzll(bits));
+    return sum;
+}
+
+static size_t rarest_pair(const lead_t *lead)
+{
+    size_t best = STR_NOT_FOUND, least = MAX_PAIR_FREQUENCY, previous = 0;
+    for (size_t i = 0; i < lead->length; i++) {
+        size_t frequency = set_frequency(lead->sets[i]);
+        if (i > 0 && previous * frequency < least) {
+            least = previous * frequency;
+            best = i - 1;
+        }
+        previous = frequency;
+    }
+    return best;
+}
+
+static uint16_t pair_at(const void *bytes)
+{
+    uint16_t pair;
+    memcpy(&pair, bytes, sizeof(pair));
+    return pair;
+}
+
+static void add_pair(prefilter_t *filter, arena_t *arena, const prefilter_entry_t *entry, uint16_t pair)
+{
+    __typeof__(filter->buckets[0]) *bucket = &filter->buckets[pair % PREFILTER_BUCKETS];
+    filter->pairs[pair] = 1;
+    if (bucket->count == 0 || bucket->items[bucket->count - 1] != entry)
+        LIST_PUSH(arena, bucket, entry);
+}
+
+static void add_lead(prefilter_t *filter, arena_t *arena, const lead_t *lead, size_t target)
+{
+    prefilter_entry_t *entry = arena_alloc(arena, sizeof(*entry) + lead->length * sizeof(byteset_t));
+    *entry = (prefilter_entry_t){.target = target, .length = lead->length, .offset = rarest_pair(lead)};
+    for (size_t i = 0; i < lead->length; i++)
+        entry->sets[i] = *lead->sets[i];
+    const byteset_t *pair = &entry->sets[entry->offset];
+    for (int first = 0; first < 256; first++)
+        for (int second = 0; second < 256 && byteset_has(&pair[0], (uint8_t)first); second++)
+            if (byteset_has(&pair[1], (uint8_t)second))
+                add_pair(filter, arena, entry, pair_at((uint8_t[]){(uint8_t)first, (uint8_t)second}));
+}
+
+bool prefilter_add(prefilter_t *filter, arena_t *arena, const leads_t *leads, size_t target)
+{
+    for (size_t i = 0; i < leads->count; i++)
+        if (rarest_pair(&leads->items[i]) == STR_NOT_FOUND)
+            return false;
+    for (size_t i = 0; i < leads->count; i++)
+        add_lead(filter, arena, &leads->items[i], target);
+    return true;
+}
+
+static bool entry_is_at(const prefilter_entry_t *entry, str_t text, size_t pair)
+{
+    if (pair < entry->offset || text.len - (pair - entry->offset) < entry->length)
+        return false;
+    const char *start = text.ptr + (pair - entry->offset);
+    for (size_t i = 0; i < entry->length; i++)
+        if (!byteset_has(&entry->sets[i], (uint8_t)start[i]))
+            return false;
+    return true;
+}
+
+static size_t next_pair(const uint8_t *pairs, str_t text, size_t at)
+{
+    for (; at + 4 < text.len; at += 4) {
+        const char *p = text.ptr + at;
+        if (pairs[pair_at(p)] | pairs[pair_at(p + 1)] | pairs[pair_at(p + 2)] | pairs[pair_at(p + 3)])
+            break;
+    }
+    while (at + 1 < text.len && !pairs[pair_at(text.ptr + at)])
+        at++;
+    return at;
+}
+
+void prefilter_scan(const prefilter_t *filter, str_t text, prefilter_visit_t *visit, void *context)
+{
+    for (size_t at = 0; (at = next_pair(filter->pairs, text, at)) + 1 < text.len; at++) {
+        const __typeof__(filter->buckets[0]) *bucket = &filter->buckets[pair_at(text.ptr + at) % PREFILTER_BUCKETS];
+        for (size_t i = 0; i < bucket->count; i++)
+            if (entry_is_at(bucket->items[i], text, at))
+                visit(context, bucket->items[i]->target, at - bucket->items[i]->offset);
+    }
+}

@@ -1,0 +1,205 @@
+#include <stdatomic.h>
+
+#include "base/crypto.h"
+#include "base/mem.h"
+#include "scrub/prefilter.h"
+#include "scrub/search.h"
+#include "scrub/stored.h"
+
+/* The prefilter's targets are the secret formats, then the placeholders, then the stored spellings. The placeholders
+ * are here so that a run on today's bundle, as nearly all are, reads each text once and needs no table of its own. */
+struct scrub_redactor {
+    atomic_size_t references;
+    uint64_t id;
+    rules_bundle_t *bundle;
+    const rules_t *rules;
+    arena_t arena;
+    stored_spellings_t spellings;
+    size_t pattern_count;
+    LIST(size_t) unfiltered; /* the patterns to run on every text */
+    prefilter_t filter;
+};
+
+static void add_pattern(scrub_redactor_t *redactor, arena_t *scratch, const pattern_t *pattern)
+{
+    size_t target = redactor->pattern_count++;
+    leads_t leads;
+    if (pattern && !(leads_of_pattern(scratch, pattern_source(pattern), &leads) &&
+                     prefilter_add(&redactor->filter, &redactor->arena, &leads, target)))
+        LIST_PUSH(&redactor->arena, &redactor->unfiltered, target);
+    arena_reset(scratch);
+}
+
+static void build_filter(scrub_redactor_t *redactor)
+{
+    arena_t scratch = {0};
+    for (size_t i = 0; i < redactor->rules->secrets.count; i++)
+        add_pattern(redactor, &scratch, redactor->rules->secrets.items[i].pattern);
+    for (size_t i = 0; i < redactor->rules->placeholders.count; i++)
+        add_pattern(redactor, &scratch, redactor->rules->placeholders.items[i].pattern);
+    for (size_t i = 0; i < redactor->spellings.count; i++) {
+        leads_t leads = stored_leads(&scratch, &redactor->spellings.items[i]);
+        if (!prefilter_add(&redactor->filter, &redactor->arena, &leads, redactor->pattern_count + i))
+            abort(); /* their sets are a few bytes each, which no filter refuses */
+    }
+    arena_free(&scratch);
+}
+
+scrub_redactor_t *scrub_redactor_new(rules_bundle_t *bundle, const str_t *secrets, size_t count)
+{
+    static atomic_uint_fast64_t last_id;
+    scrub_redactor_t *redactor = NEW(scrub_redactor_t);
+    atomic_init(&redactor->references, 1);
+    redactor->id = atomic_fetch_add(&last_id, 1) + 1;
+    redactor->bundle = rules_retain(bundle);
+    redactor->rules = rules_of(bundle);
+    for (size_t i = 0; i < count; i++)
+        stored_add_spellings(&redactor->arena, &redactor->spellings, secrets[i]);
+    build_filter(redactor);
+    return redactor;
+}
+
+scrub_redactor_t *scrub_redactor_retain(scrub_redactor_t *redactor)
+{
+    atomic_fetch_add(&redactor->references, 1);
+    return redactor;
+}
+
+void scrub_redactor_release(scrub_redactor_t *redactor)
+{
+    if (!redactor || atomic_fetch_sub(&redactor->references, 1) > 1)
+        return;
+    for (size_t i = 0; i < redactor->spellings.count; i++)
+        crypto_wipe((char *)redactor->spellings.items[i].text.ptr, redactor->spellings.items[i].text.len);
+    rules_release(redactor->bundle);
+    arena_free(&redactor->arena);
+    free(redactor);
+}
+
+uint64_t scrub_redactor_id(const scrub_redactor_t *redactor)
+{
+    return redactor->id;
+}
+
+/* A pass over the plain view, or over the raw text. */
+typedef struct {
+    const search_t *search;
+    str_t text;
+    size_t *starts;
+    scrub_edits_t matches;
+} pass_t;
+
+static void note_start(pass_t *pass, size_t pattern, size_t start)
+{
+    if (!pass->starts) {
+        size_t size = pass->search->redactor->pattern_count * sizeof(size_t);
+        pass->starts = memset(arena_alloc(pass->search->arena, size), 0xff, size); /* STR_NOT_FOUND */
+    }
+    if (start < pass->starts[pattern])
+        pass->starts[pattern] = start;
+}
+
+static void visit_lead(void *context, size_t target, size_t start)
+{
+    pass_t *pass = context;
+    const scrub_redactor_t *redactor = pass->search->redactor;
+    span_t span;
+    if (target < redactor->pattern_count)
+        note_start(pass, target, start);
+    else if (stored_match(&redactor->spellings.items[target - redactor->pattern_count], pass->text, start, &span))
+        LIST_PUSH(pass->search->arena, &pass->matches, (scrub_edit_t){.start = span.start, .end = span.end});
+}
+
+static bool run_pass(pass_t *pass, scrub_mode_t mode)
+{
+    const scrub_redactor_t *redactor = pass->search->redactor;
+    prefilter_scan(&redactor->filter, pass->text, visit_lead, pass);
+    if (mode == SCRUB_OPAQUE)
+        return true;
+    for (size_t i = 0; i < redactor->unfiltered.count; i++)
+        note_start(pass, redactor->unfiltered.items[i], 0);
+    for (size_t i = 0; pass->starts && i < redactor->rules->secrets.count; i++) {
+        if (pass->starts[i] == STR_NOT_FOUND)
+            continue;
+        const rules_secret_t *secret = &redactor->rules->secrets.items[i];
+        search_rule_t rule = {redactor->bundle, &secret->head, secret->pattern, secret->group_only};
+        if (!search_pattern(pass->search, &rule, pass->text, pass->starts[i], &pass->matches))
+            return false;
+    }
+    return true;
+}
+
+/* By place; then the longer; then a stored secret; then the earlier rule. */
+static int compare_matches(const void *left, const void *right)
+{
+    const scrub_edit_t *a = left, *b = right;
+    if (a->start != b->start)
+        return a->start < b->start ? -1 : 1;
+    if (a->end != b->end)
+        return a->end > b->end ? -1 : 1;
+    return ((uintptr_t)a->rule > (uintptr_t)b->rule) - ((uintptr_t)a->rule < (uintptr_t)b->rule);
+}
+
+/* Secrets that overlap go as one, so that no part of either stays. */
+static void unite(scrub_edits_t *matches)
+{
+    if (matches->count > 1)
+        qsort(matches->items, matches->count, sizeof(scrub_edit_t), compare_matches);
+    size_t count = 0;
+    for (size_t i = 0; i < matches->count; i++) {
+        scrub_edit_t match = matches->items[i];
+        match.replacement = STR(SCRUB_REMOVED);
+        if (count == 0 || matches->items[count - 1].end <= match.start)
+            matches->items[count++] = match;
+        else if (matches->items[count - 1].end < match.end)
+            matches->items[count - 1].end = match.end;
+    }
+    matches->count = count;
+}
+
+/* A backslash need not start an escape: in C:\npm_…, the view has lost the token's first letter. A format that the
+ * view has shown here keeps the extent that it had there. */
+static bool add_raw_matches(search_t *search, scrub_mode_t mode)
+{
+    pass_t pass = {.search = search, .text = search->view.raw};
+    if (!run_pass(&pass, mode))
+        return false;
+    scrub_edits_t all = search->found;
+    for (size_t i = 0; i < pass.matches.count; i++) {
+        scrub_edit_t match = pass.matches.items[i];
+        span_t span = view_to_plain(&search->view, (span_t){match.start, match.end});
+        if (!match.rule || !search_covers(search, span.start))
+            LIST_PUSH(search->arena, &all, (scrub_edit_t){.start = span.start, .end = span.end, .rule = match.rule});
+    }
+    unite(&all);
+    search->found = all;
+    return true;
+}
+
+bool search_secrets(search_t *search, scrub_mode_t mode)
+{
+    pass_t pass = {.search = search, .text = search->view.plain};
+    if (!run_pass(&pass, mode))
+        return false;
+    unite(&pass.matches);
+    search->found = pass.matches;
+    search->starts = pass.starts;
+    return search->view.escapes.count == 0 || add_raw_matches(search, mode);
+}
+
+bool search_placeholder_starts(const search_t *search, const rules_bundle_t *bundle, const size_t **starts)
+{
+    const scrub_redactor_t *redactor = search->redactor;
+    *starts = search->starts ? search->starts + redactor->rules->secrets.count : NULL;
+    return bundle == redactor->bundle || strcmp(rules_of(bundle)->digest, redactor->rules->digest) == 0;
+}
+
+bool scrub_redact(const scrub_redactor_t *redactor, arena_t *arena, str_t text, str_t *out, err_t *err)
+{
+    search_t search = {.redactor = redactor, .arena = arena, .view = view_of(arena, text), .err = err};
+    if (!search_secrets(&search, SCRUB_TEXT))
+        return false;
+    scrub_edits_t edits = search_finish(&search);
+    *out = scrub_apply(arena, text, &edits);
+    return true;
+}
