@@ -38,6 +38,7 @@
 ---@field numbered? boolean Each distinct value gets its own number.
 ---@field tool_id? boolean Its values name tool calls. Needs `numbered`.
 ---@field fresh? boolean The provider makes it up, so a strict replay makes up another. Needs `numbered`.
+---@field known? boolean Matches only values that another rule of its kind has numbered in this run. Needs `numbered`.
 
 ---Removes a credential before anything is hashed or stored.
 ---@class tapegate.Secret: tapegate.Rule

@@ -4,6 +4,7 @@
 #include <pcre2.h>
 #include <pthread.h>
 
+#include "base/buf.h"
 #include "base/mem.h"
 
 #define MATCH_LIMIT 10000000
@@ -14,6 +15,7 @@ struct pattern {
     pcre2_code *code;
     uint32_t min_length, may_match_empty;
     bool is_native;
+    buf_t source;
 };
 
 /* What a match writes to, one for each thread. */
@@ -71,6 +73,7 @@ pattern_t *pattern_compile(str_t source, err_t *err)
     }
     pattern_t *pattern = NEW(pattern_t);
     pattern->code = code;
+    buf_add(&pattern->source, source);
     size_t native_size = 0;
     pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
     pcre2_pattern_info(code, PCRE2_INFO_JITSIZE, &native_size);
@@ -82,8 +85,10 @@ pattern_t *pattern_compile(str_t source, err_t *err)
 
 void pattern_free(pattern_t *pattern)
 {
-    if (pattern)
-        pcre2_code_free(pattern->code);
+    if (!pattern)
+        return;
+    pcre2_code_free(pattern->code);
+    buf_free(&pattern->source);
     free(pattern);
 }
 
@@ -103,6 +108,11 @@ pattern_result_t pattern_find(const pattern_t *pattern, str_t text, size_t from,
         *match = (pattern_match_t){spans[0], spans[1], group[0], group[1]};
     }
     return PATTERN_MATCH;
+}
+
+str_t pattern_source(const pattern_t *pattern)
+{
+    return buf_str(&pattern->source);
 }
 
 size_t pattern_min_length(const pattern_t *pattern)

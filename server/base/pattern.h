@@ -22,6 +22,8 @@ void pattern_free(pattern_t *pattern);
 /* The first match that starts at or after `from`. `match` may be NULL. */
 pattern_result_t pattern_find(const pattern_t *pattern, str_t text, size_t from, pattern_match_t *match);
 
+str_t pattern_source(const pattern_t *pattern);
+
 /* No match is shorter than this. */
 size_t pattern_min_length(const pattern_t *pattern);
 bool pattern_may_match_empty(const pattern_t *pattern);

@@ -31,6 +31,7 @@ typedef struct {
     bool numbered;
     bool tool_id; /* its values name tool calls, and are listed in the index's tool_ids */
     bool fresh;   /* an id that the provider made up, so a strict replay makes up another */
+    bool known;   /* matches only values that another rule of its kind has numbered in this run */
 } rules_placeholder_t;
 
 typedef struct {

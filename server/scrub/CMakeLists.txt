@@ -1,1 +1,3 @@
-tapegate_layer(scrub)
+if(TARGET tapegate_rules)
+  tapegate_layer(scrub)
+endif()

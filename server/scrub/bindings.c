@@ -62,6 +62,11 @@ static void append(bindings_t *bindings, kind_t *kind, str_t placeholder, str_t 
         map_put(&kind->by_fingerprint, fingerprint, place);
 }
 
+bool bindings_has_kind(const bindings_t *bindings, str_t kind)
+{
+    return map_get(&bindings->kinds, kind) != NULL;
+}
+
 str_t bindings_find(bindings_t *bindings, str_t kind_name, str_t value)
 {
     kind_t *kind = map_get(&bindings->kinds, kind_name);
@@ -78,7 +83,8 @@ str_t bindings_find(bindings_t *bindings, str_t kind_name, str_t value)
 str_t bindings_add(bindings_t *bindings, str_t kind_name, str_t value)
 {
     kind_t *kind = open_kind(bindings, kind_name);
-    str_t placeholder = str_of(arena_printf(&bindings->arena, "<%.*s:%" PRId64 ">", STR_FMT(kind_name), ++kind->highest));
+    str_t placeholder =
+        str_of(arena_printf(&bindings->arena, "<%.*s:%" PRId64 ">", STR_FMT(kind_name), ++kind->highest));
     append(bindings, kind, placeholder, value, STR_NONE);
     return placeholder;
 }

@@ -13,6 +13,8 @@ typedef struct {
     map_t newest; /* placeholder -> its newest value */
 } bindings_t;
 
+bool bindings_has_kind(const bindings_t *bindings, str_t kind);
+
 /* The placeholder of a value that has one; else absent. */
 str_t bindings_find(bindings_t *bindings, str_t kind, str_t value);
 

@@ -18,7 +18,9 @@ typedef struct {
     size_t min, max;
 } repeat_t;
 
-enum { NOT_ONE_BYTE = -1 };
+enum {
+    NOT_ONE_BYTE = -1
+};
 
 void byteset_add_all(byteset_t *set, const char *bytes)
 {
@@ -278,6 +280,6 @@ static leads_t read_branches(reader_t *reader, const leads_t *before)
 bool leads_of_pattern(arena_t *arena, str_t source, leads_t *leads)
 {
     reader_t reader = {.arena = arena, .rest = source};
-    *leads = read_branches(&reader, &(leads_t){.items = &(lead_t){0}, .count = 1});
+    *leads = read_branches(&reader, &(leads_t){.items = &(lead_t){.length = 0}, .count = 1});
     return !reader.lost && reader.rest.len == 0;
 }

@@ -1,4 +1,5 @@
-/* Finds many leads in one pass. Each is known by its rarest pair of bytes, so most of a text costs one look-up a byte. */
+/* Finds many leads in one pass. Each is known by its rarest pair of bytes, so most of a text costs one look-up a byte.
+ */
 #pragma once
 
 #include "scrub/lead.h"

@@ -35,8 +35,10 @@ static void build_filter(scrub_redactor_t *redactor)
     arena_t scratch = {0};
     for (size_t i = 0; i < redactor->rules->secrets.count; i++)
         add_pattern(redactor, &scratch, redactor->rules->secrets.items[i].pattern);
-    for (size_t i = 0; i < redactor->rules->placeholders.count; i++)
-        add_pattern(redactor, &scratch, redactor->rules->placeholders.items[i].pattern);
+    for (size_t i = 0; i < redactor->rules->placeholders.count; i++) {
+        const rules_placeholder_t *rule = &redactor->rules->placeholders.items[i];
+        add_pattern(redactor, &scratch, rule->known ? NULL : rule->pattern);
+    }
     for (size_t i = 0; i < redactor->spellings.count; i++) {
         leads_t leads = stored_leads(&scratch, &redactor->spellings.items[i]);
         if (!prefilter_add(&redactor->filter, &redactor->arena, &leads, redactor->pattern_count + i))

@@ -20,6 +20,7 @@ struct scrub {
     bindings_t bindings; /* whose arena holds the rest too */
     LIST(active_t) rules;
     LIST(active_t) value_rules; /* those of them that have no pattern */
+    LIST(active_t) known_rules; /* not among them: these run last, and only once their kind has a value */
 };
 
 static bool ask_value(scrub_t *scrub, active_t *active, const json_t *run, err_t *err)
@@ -44,6 +45,10 @@ static bool activate(scrub_t *scrub, size_t index, const json_t *run, err_t *err
     arena_t *arena = &scrub->bindings.arena;
     const rules_placeholder_t *rule = &scrub->bindings.rules->placeholders.items[index];
     active_t active = {.rule = rule, .index = index, .label = str_of(arena_printf(arena, "<%s>", rule->kind))};
+    if (rule->known && rule->pattern) {
+        LIST_PUSH(arena, &scrub->known_rules, active);
+        return true;
+    }
     if (!rule->pattern) {
         if (!ask_value(scrub, &active, run, err))
             return false;
@@ -164,25 +169,55 @@ static bool apply_rules(scrub_t *scrub, search_t *search)
     return true;
 }
 
-/* False for the match of a `known` rule whose value is not. */
-static bool give_number(scrub_t *scrub, str_t text, scrub_edit_t *edit)
+static str_t text_of(const search_t *search, const scrub_edit_t *edit)
 {
-    str_t kind = str_of(edit->placeholder->kind), value = str_slice(text, edit->start, edit->end);
-    edit->replacement = bindings_find(&scrub->bindings, kind, value);
-    if (!edit->replacement.ptr && !edit->placeholder->known)
-        edit->replacement = bindings_add(&scrub->bindings, kind, value);
-    return edit->replacement.ptr != NULL;
+    return str_slice(search->view.plain, edit->start, edit->end);
 }
 
 static void give_numbers(scrub_t *scrub, search_t *search)
 {
-    size_t count = 0;
     for (size_t i = 0; i < search->found.count; i++) {
-        scrub_edit_t edit = search->found.items[i];
-        if (!edit.placeholder || !edit.placeholder->numbered || give_number(scrub, search->view.plain, &edit))
-            search->found.items[count++] = edit;
+        scrub_edit_t *edit = &search->found.items[i];
+        if (!edit->placeholder || !edit->placeholder->numbered)
+            continue;
+        str_t kind = str_of(edit->placeholder->kind), value = text_of(search, edit);
+        edit->replacement = bindings_find(&scrub->bindings, kind, value);
+        if (!edit->replacement.ptr)
+            edit->replacement = bindings_add(&scrub->bindings, kind, value);
     }
-    search->found.count = count;
+}
+
+static bool apply_known_rule(scrub_t *scrub, search_t *search, const rules_placeholder_t *rule)
+{
+    str_t kind = str_of(rule->kind);
+    if (!bindings_has_kind(&scrub->bindings, kind))
+        return true;
+    search_rule_t pattern = {scrub->bundle, &rule->head, rule->pattern, false};
+    scrub_edits_t matches = {0};
+    if (!search_pattern(search, &pattern, search->view.plain, 0, &matches))
+        return false;
+    size_t count = 0;
+    for (size_t i = 0; i < matches.count; i++) {
+        scrub_edit_t match = matches.items[i];
+        match.placeholder = rule;
+        match.replacement = bindings_find(&scrub->bindings, kind, text_of(search, &match));
+        if (match.replacement.ptr)
+            matches.items[count++] = match;
+    }
+    matches.count = count;
+    search_claim(search, &matches);
+    return true;
+}
+
+static bool find_placeholders(scrub_t *scrub, search_t *search)
+{
+    if (!apply_rules(scrub, search))
+        return false;
+    give_numbers(scrub, search);
+    for (size_t i = 0; i < scrub->known_rules.count; i++)
+        if (!apply_known_rule(scrub, search, scrub->known_rules.items[i].rule))
+            return false;
+    return true;
 }
 
 bool scrub_find(scrub_t *scrub, const scrub_redactor_t *redactor, arena_t *arena, str_t text, scrub_mode_t mode,
@@ -190,9 +225,8 @@ bool scrub_find(scrub_t *scrub, const scrub_redactor_t *redactor, arena_t *arena
 {
     search_t search = {.redactor = redactor, .arena = arena, .view = view_of(arena, text), .err = err};
     *edits = (scrub_edits_t){0};
-    if (!search_secrets(&search, mode) || (mode == SCRUB_TEXT && !apply_rules(scrub, &search)))
+    if (!search_secrets(&search, mode) || (mode == SCRUB_TEXT && !find_placeholders(scrub, &search)))
         return false;
-    give_numbers(scrub, &search);
     *edits = search_finish(&search);
     return true;
 }

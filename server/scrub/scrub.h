@@ -33,8 +33,8 @@ void scrub_free(scrub_t *scrub);
 size_t scrub_bytes(const scrub_t *scrub); /* the memory that it holds */
 
 typedef struct {
-    size_t start, end; /* in the text, on character boundaries */
-    str_t replacement; /* good as long as the scrub */
+    size_t start, end;                      /* in the text, on character boundaries */
+    str_t replacement;                      /* good as long as the scrub */
     const rules_head_t *rule;               /* NULL for a stored secret */
     const rules_placeholder_t *placeholder; /* NULL for any secret */
 } scrub_edit_t;

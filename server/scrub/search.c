@@ -30,7 +30,8 @@ bool search_pattern(const search_t *search, const search_rule_t *rule, str_t tex
                        text.len);
             return rules_blame(rule->bundle, rule->head, search->err);
         }
-        span_t span = rule->group_only ? (span_t){match.group_start, match.group_end} : (span_t){match.start, match.end};
+        span_t span =
+            rule->group_only ? (span_t){match.group_start, match.group_end} : (span_t){match.start, match.end};
         if (span.start < span.end) {
             span = whole_characters(text, span);
             LIST_PUSH(search->arena, matches, (scrub_edit_t){.start = span.start, .end = span.end, .rule = rule->head});

@@ -43,8 +43,9 @@ static escape_t unicode_escape(str_t tail, size_t backslashes, uint32_t unit)
     return (escape_t){backslashes, 5, unit};
 }
 
-/* The escape, if any, that ends a run of backslashes. Each round of escaping doubles a run, and adds one before a quote:
- * so a letter owns the lowest set bit of the count, and a quote its trailing ones. The rest were real backslashes. */
+/* The escape, if any, that ends a run of backslashes. Each round of escaping doubles a run, and adds one before a
+ * quote: so a letter owns the lowest set bit of the count, and a quote its trailing ones. The rest were real
+ * backslashes. */
 static escape_t escape_after(size_t run, str_t tail)
 {
     static const char names[] = "nrtbf", bytes[] = "\n\r\t\b\f";
@@ -105,7 +106,10 @@ view_t view_of(arena_t *arena, str_t raw)
     return builder.view;
 }
 
-typedef enum { SIDE_RAW, SIDE_PLAIN } side_t;
+typedef enum {
+    SIDE_RAW,
+    SIDE_PLAIN
+} side_t;
 
 static span_t side_of(const view_escape_t *escape, side_t side)
 {
