@@ -63,8 +63,8 @@ pattern_t *pattern_compile(str_t source, err_t *err)
 {
     int problem;
     size_t offset;
-    pcre2_code *code = pcre2_compile((PCRE2_SPTR)(source.ptr ? source.ptr : ""), source.len, PCRE2_NEVER_UTF, &problem,
-                                     &offset, NULL);
+    pcre2_code *code =
+        pcre2_compile((PCRE2_SPTR)(source.ptr ? source.ptr : ""), source.len, PCRE2_NEVER_UTF, &problem, &offset, NULL);
     if (!code) {
         PCRE2_UCHAR words[256];
         pcre2_get_error_message(problem, words, sizeof words);

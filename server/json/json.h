@@ -51,7 +51,7 @@ json_t *json_parse(arena_t *arena, str_t text, err_t *err);
 void json_write(buf_t *out, const json_t *value);
 void json_write_ascii(buf_t *out, const json_t *value);
 void json_write_pretty(buf_t *out, const json_t *value);
-void json_write_string(buf_t *out, str_t text); /* bytes that are not UTF-8 become U+FFFD */
+void json_write_string(buf_t *out, str_t text);       /* bytes that are not UTF-8 become U+FFFD */
 str_t json_text(arena_t *arena, const json_t *value); /* the canonical form, followed by a NUL */
 
 static inline bool json_is(const json_t *value, json_type_t type)
@@ -68,9 +68,9 @@ static inline size_t json_count(const json_t *value)
 json_t *json_get(const json_t *object, const char *key);
 json_t *json_get_str(const json_t *object, str_t key);
 json_t *json_at(const json_t *array, size_t index);
-str_t json_as_str(const json_t *value);                 /* STR_NONE unless it is a string */
+str_t json_as_str(const json_t *value);                  /* STR_NONE unless it is a string */
 char *json_as_cstr(arena_t *arena, const json_t *value); /* NULL unless it is a string without NULs */
-bool json_to_int(const json_t *value, int64_t *out);    /* false unless it is an integer that fits */
+bool json_to_int(const json_t *value, int64_t *out);     /* false unless it is an integer that fits */
 int64_t json_as_int(const json_t *value, int64_t otherwise);
 double json_as_double(const json_t *value, double otherwise);
 bool json_equal(const json_t *a, const json_t *b);

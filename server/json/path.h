@@ -1,7 +1,8 @@
 /* Naming places in a value.
  *
  * A path, which rules write, may name many: keys or array indexes (from 0) joined by dots, where `*` is any one child
- * and `**` is any depth, none included. A pointer (RFC 6901), which tapes store, names exactly one. */
+ * and `**` is any depth, none included. It has at most 63 steps. A pointer (RFC 6901), which tapes store, names exactly
+ * one. */
 #pragma once
 
 #include "json/json.h"
@@ -24,5 +25,6 @@ json_t *json_path_get(const json_t *root, str_t path);
 size_t json_path_remove(json_t *root, str_t path);
 
 json_t *json_pointer_get(const json_t *root, str_t pointer);
+str_t json_pointer_key(buf_t *scratch, str_t token); /* what one step of a pointer spells */
 void json_pointer_add_key(buf_t *pointer, str_t key);
 void json_pointer_add_index(buf_t *pointer, size_t index);

@@ -20,6 +20,9 @@ bool json_scan_next(json_scan_t *scan, str_t *key);
 /* Moves past the child, and gives its span. */
 str_t json_scan_skip(json_scan_t *scan);
 
+/* Whether a key's span spells `key`, with whatever escapes. */
+bool json_scan_key_is(str_t span, str_t key);
+
 static inline str_t json_scan_rest(const json_scan_t *scan)
 {
     return (str_t){scan->at, (size_t)(scan->end - scan->at)};

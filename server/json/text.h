@@ -1,0 +1,41 @@
+/* What the parser and the writer share. */
+#pragma once
+
+#include "json/json.h"
+
+/* Python's repr() of a float. */
+str_t json_spell_double(arena_t *arena, double value);
+
+/* The first byte from `at` that is a quote, a backslash, a control character or not ASCII; else `end`. */
+static inline const char *json_skip_plain(const char *at, const char *end)
+{
+    const uint64_t ones = 0x0101010101010101U, high_bits = ones * 0x80;
+    for (uint64_t word; end - at >= 8; at += 8) {
+        memcpy(&word, at, 8);
+        if ((word | (word - ones * 0x20) | ((word ^ ones * '"') - ones) | ((word ^ ones * '\\') - ones)) & high_bits)
+            break;
+    }
+    while (at < end && (uint8_t)*at >= 0x20 && (uint8_t)*at < 0x80 && *at != '"' && *at != '\\')
+        at++;
+    return at;
+}
+
+static inline const char *json_skip_space(const char *at, const char *end)
+{
+    while (at < end && (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t'))
+        at++;
+    return at;
+}
+
+/* The quote that ends the string whose content starts at `at`, or NULL. */
+static inline const char *json_closing_quote(const char *at, const char *end)
+{
+    for (const char *quote; at < end && (quote = memchr(at, '"', (size_t)(end - at))); at = quote + 1) {
+        const char *before = quote;
+        while (before > at && before[-1] == '\\')
+            before--;
+        if ((quote - before) % 2 == 0)
+            return quote;
+    }
+    return NULL;
+}
