@@ -1,0 +1,44 @@
+/* What a tape's steps mean, in one form for every provider. The meaning comes from the wire formats' Lua readers.
+ *
+ * A part is as lua/lib/parts.lua describes it, and an item is {role, parts}. What has no reader, or makes its reader
+ * fail, becomes a part of type "other" that holds its JSON: nothing here fails, and nothing is hidden. All text is the
+ * tape's own, with its placeholders, and is as untrusted as the tape. */
+#pragma once
+
+#include "rules/rules.h"
+#include "tape/reader.h"
+
+/* The wire format of a step, or NULL if the bundle has none for it. */
+const rules_api_t *conversation_find_api(const rules_bundle_t *bundle, const json_t *index, const tape_step_t *step);
+
+/* One item of the growing list, as {role, parts}. `api` may be NULL. */
+json_t *conversation_read_item(rules_bundle_t *bundle, const rules_api_t *api, arena_t *arena, const json_t *item);
+
+/* An entry's `resp`, as {parts, body, stop?, error?, model?}; `body` is a stream put together. `api` may be NULL. */
+json_t *conversation_read_answer(rules_bundle_t *bundle, const rules_api_t *api, arena_t *arena, const json_t *resp);
+
+/* A tape being read in order. One thread uses it at a time. */
+typedef struct conversation conversation_t;
+
+conversation_t *conversation_open(const char *folder, rules_bundle_t *bundle, tape_check_t check, err_t *err);
+void conversation_close(conversation_t *conversation);
+const json_t *conversation_index(const conversation_t *conversation);
+
+/* As tape_reader_next. It runs no Lua, so passing over steps is cheap. */
+tape_read_t conversation_next(conversation_t *conversation, arena_t *arena, tape_step_t *step, err_t *err);
+
+typedef enum {
+    CONVERSATION_NEW,   /* only what the step added to its base */
+    CONVERSATION_WHOLE, /* all that the model was sent */
+} conversation_scope_t;
+
+/* A step that conversation_next gave, as
+ *
+ *   {seq, at, base, api, method, path, model, status, truncated, tokens, timing?, system?, tools?, body?, items,
+ * answer}
+ *
+ * Under CONVERSATION_NEW, `system` and `tools` (their names) are there only if they differ from the base's, and an item
+ * that just hands the base's answer back has `echo: true`. An item from the growing list has its `index` there. `body`
+ * is the request's, for one that is no conversation. `tokens` is {input, output, cache_read, cache_write}. */
+json_t *conversation_view(conversation_t *conversation, arena_t *arena, const tape_step_t *step,
+                          conversation_scope_t scope);
