@@ -12,14 +12,3 @@ from .provider import Provider, Reply, Stream, sse
 from .server import wait_until
 from .tape import Tape
 from .web import Response, connect, fetch, read_response
-
-__all__ = [
-    *("AGENTS", "CLAUDE", "CODEX", "GEMINI", "Agent"),
-    *("Case", "wait_until"),
-    *("DIALECTS", "Say", "Think", "Tool"),
-    *("BIN", "KEYS", "ROOT", "SHARED", "free_port", "missing", "needs_program", "needs_shared", "npm_package"),
-    *("Model", "Shell"),
-    *("Provider", "Reply", "Stream", "sse"),
-    "Tape",
-    *("Response", "connect", "fetch", "read_response"),
-]

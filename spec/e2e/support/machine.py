@@ -13,7 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[3]
 SHARED = ROOT.parent / "shared"
 BIN = Path(os.environ.get("TAPEGATE_BIN", ROOT / "build/dev/tapegate")).resolve()
-CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tapegate-dev"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tapegate-dev"
 
 # The folder of the Node.js that the agents need may be anywhere.
 PATH = ":".join(dict.fromkeys([os.path.dirname(shutil.which("node") or "/usr/bin/node"), "/usr/bin", "/bin"]))
@@ -47,8 +47,8 @@ def needs_shared(name):
 def npm_package(name):
     """The node_modules folder that holds a package of scripts/lib/npm-packages.txt."""
     pins = (ROOT / "scripts/lib/npm-packages.txt").read_text().splitlines()
-    pin = next(line.split()[0] for line in pins if line.startswith(name + "@"))
-    folder = CACHE / "npm" / pin.rpartition("/")[2]
+    pin = next(line.split()[1] for line in pins if f" {name}@" in line)
+    folder = CACHE / "npm" / pin.removeprefix("@")
     if not (folder / "installed").exists():
         missing(f"{pin} from npm, which scripts/test installs when Node.js is new enough")
     return folder / "node_modules"

@@ -1,0 +1,120 @@
+"""Runs commands side by side, prints each one's result as it ends, and adds up their counts."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass, field
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tapegate-dev"
+DEV = "build/dev"
+CORES = len(os.sched_getaffinity(0))
+TIME_LIMIT = 600  # seconds for one job, so that a hang is named before CI's own limit ends the run
+
+_running: set[int] = set()
+
+
+@dataclass
+class Count:
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+
+    def __add__(self, other: "Count") -> "Count":
+        return Count(self.passed + other.passed, self.failed + other.failed, self.skipped + other.skipped)
+
+
+@dataclass
+class Job:
+    name: str
+    command: list[str]
+    count: Callable[[str], Count] | None = None  # reads the output; without it, the job is one check
+    env: dict[str, str] = field(default_factory=dict)
+    targets: list[str] = field(default_factory=list)  # what must be built first
+    quiet: bool = False  # says nothing when it passes
+
+
+def install(*groups: str) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen([ROOT / "scripts/lib/install", *groups])
+
+
+def configure() -> None:
+    """Run every time, so that the compilation database knows of new files."""
+    options = ["-G", "Ninja", "-DTAPEGATE_TESTS=ON", "-DTAPEGATE_SANITIZE=address,undefined"]
+    done = subprocess.run(["cmake", "-S", ".", "-B", DEV, *options], cwd=ROOT, stdout=subprocess.DEVNULL)
+    if done.returncode:
+        sys.exit(conclude(Count(failed=1)))
+
+
+def run_all(jobs: Iterable[Job], width: int = CORES) -> Count:
+    total, failures = Count(), []
+    with ThreadPoolExecutor(width) as pool:
+        try:
+            for future in as_completed([pool.submit(_run, job) for job in jobs]):
+                name, count, report = future.result()
+                print(report, end="", flush=True)
+                total += count
+                failures += [name] if count.failed else []
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+            for pid in list(_running):
+                _end_group(pid)
+    if failures:
+        print("\nFailed:", *sorted(failures), sep="\n  ")
+    return total
+
+
+def conclude(total: Count) -> int:
+    """Prints the closing line and returns the exit status."""
+    if total.skipped:
+        print(f"{total.skipped} skipped")
+    print(f"{total.passed} passed, {total.failed} failed")
+    return 1 if total.failed else 0
+
+
+def _run(job: Job) -> tuple[str, Count, str]:
+    start = time.monotonic()
+    try:
+        status, output = _execute(job)
+    except FileNotFoundError:
+        count = Count(failed=1) if job.count or os.environ.get("CI") else Count(skipped=1)
+        return job.name, count, f"{'FAIL' if count.failed else 'skip'} {job.name}: there is no {job.command[0]}\n"
+    count = job.count(output) if job.count else Count(passed=int(status == 0))
+    if not count.failed and (status or count == Count()):
+        count.failed = 1  # a crash, a leak found at exit, or a file with no test in it
+    line = f"{job.name} ({time.monotonic() - start:.1f} s)"
+    if count.failed:
+        return job.name, count, f"FAIL {line}, status {status}\n{output.rstrip()}\n\n"
+    skips = "".join(f"     {text}\n" for text in output.splitlines() if " ... skipped " in text)
+    return job.name, count, "" if job.quiet else f"ok   {line}\n{skips}"
+
+
+def _execute(job: Job) -> tuple[int, str]:
+    env = os.environ | {"PATH": f"{CACHE}/bin:{os.environ['PATH']}"} | job.env
+    # A file and not a pipe, which something that the job left running could hold open.
+    with tempfile.TemporaryFile() as log:
+        child = subprocess.Popen(
+            job.command, cwd=ROOT, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+        )
+        _running.add(child.pid)
+        note = ""
+        try:
+            child.wait(TIME_LIMIT)
+        except subprocess.TimeoutExpired:
+            note = f"\nstill running after {TIME_LIMIT} s"
+            _end_group(child.pid)
+        _running.discard(child.pid)
+        log.seek(0)
+        return child.wait(), log.read().decode(errors="replace") + note
+
+
+def _end_group(pid: int) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(pid, signal.SIGKILL)

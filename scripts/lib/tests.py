@@ -1,0 +1,97 @@
+"""Builds with ASan and UBSan, and runs the C unit tests, the Lua specs and the end-to-end tests."""
+
+import argparse
+import re
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import linters
+from jobs import CORES, DEV, ROOT, Count, Job, conclude, configure, install, run_all
+
+UNIT, LUA, END_TO_END = "spec/unit/*/*_test.c", "spec/**/*_spec.lua", "spec/e2e/test_*.py"
+
+
+def found(pattern: str, names: Sequence[str] = ()) -> list[Path]:
+    """With `names`, only the files whose path holds one of them."""
+    paths = sorted(path.relative_to(ROOT) for path in ROOT.glob(pattern))
+    return [path for path in paths if any(name in str(path) for name in names or [""])]
+
+
+def number(pattern: str, output: str) -> int:
+    """What `pattern` captures where it last matches."""
+    return int([0, *re.findall(pattern, output, re.MULTILINE)][-1])
+
+
+def program(source: Path) -> str:
+    """The name that spec/unit/CMakeLists.txt gives it."""
+    return f"{source.parent.name}_{source.stem}"
+
+
+def unit_tests(names: list[str]) -> Iterator[Job]:
+    def count(output: str) -> Count:
+        passed, failed = (len(re.findall(rf"^{word} \d+ ", output, re.MULTILINE)) for word in ("ok", "not ok"))
+        return Count(passed, failed)
+
+    env = {"CMOCKA_MESSAGE_OUTPUT": "TAP", "UBSAN_OPTIONS": "print_stacktrace=1"}
+    for source in found(UNIT, names):
+        yield Job(str(source), [f"{DEV}/spec/unit/{program(source)}"], count, env, [program(source)])
+
+
+def lua_specs(names: list[str]) -> Iterator[Job]:
+    def count(output: str) -> Count:
+        words = ("success", "failure", "error", "pending")
+        passed, failed, errors, pending = (number(rf"(\d+) {word}\w* [/:]", output) for word in words)
+        return Count(passed, failed + errors, pending)
+
+    if specs := found(LUA, names):
+        arguments = map(str, specs) if names else ["--require-specs", "spec"]
+        yield Job("Lua specs", [f"{DEV}/tapegate", "rules", "test", *arguments], count, targets=["tapegate"])
+
+
+def end_to_end_tests(names: list[str], only: str) -> Iterator[Job]:
+    def count(output: str) -> Count:
+        failed = len(set(re.findall(r"^(?:FAIL|ERROR): \w+ \((\S+)\)", output, re.MULTILINE)))
+        skipped = number(r"^(?:OK|FAILED) \(.*skipped=(\d+)", output)
+        return Count(max(0, number(r"^Ran (\d+) tests? in", output) - failed - skipped), failed, skipped)
+
+    tools = [program(source) for source in found("spec/unit/*/*_tool.c")]
+    for file in found(END_TO_END, names):
+        command = [sys.executable, "-m", "unittest", "-v", *(["-k", only] if only else []), file.stem]
+        yield Job(str(file), command, count, {"PYTHONPATH": f"{ROOT}/spec/e2e"}, ["tapegate", *tools])
+
+
+def build(jobs: list[Job]) -> bool:
+    configure()
+    targets = sorted({target for job in jobs for target in job.targets})
+    return subprocess.run(["ninja", "-C", DEV, "--quiet", "-k", "0", f"-j{CORES}", *targets], cwd=ROOT).returncode == 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("scripts/test", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help="run the test files whose path holds NAME")
+    parser.add_argument("-k", default="", metavar="TEXT", help="of end-to-end tests, those whose name holds TEXT")
+    parser.add_argument("--all", action="store_true", help="also run scripts/lint's checks and the optimised build")
+    args = parser.parse_args()
+
+    for name in args.names:
+        if not any(found(pattern, [name]) for pattern in (UNIT, LUA, END_TO_END)):
+            parser.error(f"no test file's path holds {name!r}")
+    # The slowest first, so that the cores finish together.
+    jobs = [*end_to_end_tests(args.names, args.k), *lua_specs(args.names), *unit_tests(args.names)]
+
+    agents = install("agents") if found(END_TO_END, args.names) else None
+    built = build(jobs)
+    total = Count(failed=(not built) + bool(agents and agents.wait()))
+    if not built:
+        jobs = []
+    if args.all:
+        files = linters.project_files([])
+        total += linters.install_for(files)
+        jobs += [Job("optimised build", ["scripts/build"]), *linters.formatters(files, False), *linters.linters(files)]
+    return conclude(total + run_all(jobs, CORES + 1))  # one more, since tests spend some of their time waiting
+
+
+if __name__ == "__main__":
+    sys.exit(main())
