@@ -26,7 +26,7 @@ class Think:
 @dataclass
 class Tool:
     name: str
-    args: dict
+    args: dict | str  # text is the input of a custom tool, which only the Responses API has
 
 
 def fresh(kind):
@@ -135,6 +135,10 @@ class Responses(Dialect):
 
     def from_model(self, item):
         return item.get("role") == "assistant" or item.get("type", "").endswith(("reasoning", "_call"))
+
+    def tools(self, body):
+        added = [tool for item in self.items(body) if item.get("type") == "additional_tools" for tool in item["tools"]]
+        return [tool.get("name") for group in [*body.get("tools", []), *added] for tool in group.get("tools", [group])]
 
     def outputs(self, body):
         return [text_of(item["output"]) for item in self.items(body) if item.get("type", "").endswith("_call_output")]

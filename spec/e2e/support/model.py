@@ -19,6 +19,8 @@ class Shell:
         for name, argument in _SHELL_TOOLS.items():
             if name in offered:
                 return Tool(name, {argument: self.command})
+        if "exec" in offered:  # Codex, with models that call its tools from JavaScript
+            return Tool("exec", f"text(await tools.exec_command({json.dumps({'cmd': self.command})}));")
         raise AssertionError(f"no shell tool among {offered}")
 
 
