@@ -21,6 +21,7 @@ struct origins {
     arena_t arena;
     map_t by_table;
     const void *newest; /* not yet noted */
+    place_t hungry;     /* the last line that could have asked for much memory; Lua gives that error no place */
 };
 
 typedef struct {
@@ -118,6 +119,8 @@ static void on_hook(lua_State *lua, lua_Debug *event)
     sandbox_t *sandbox = sandbox_of(lua);
     if (sandbox->origins && sandbox->origins->newest)
         note_origin(lua, sandbox->origins);
+    if (sandbox->origins && (event->event != LUA_HOOKCOUNT || sandbox->bytes > SANDBOX_MAX_BYTES / 16))
+        sandbox->origins->hungry = find_place(lua, false);
     sandbox_charge(lua, event->event == LUA_HOOKCOUNT ? (lua_Unsigned)lua_gethookcount(lua) : 1);
 }
 
@@ -243,6 +246,8 @@ bool sandbox_run(sandbox_t *sandbox, budget_t budget, arena_t *arena, sandbox_bo
     int status = lua_pcall(lua, 1, 0, 1);
     if (status == LUA_ERRMEM && !sandbox->spent)
         sandbox->spent = SPENT_MEMORY;
+    if (status == LUA_ERRMEM && sandbox->origins)
+        sandbox->failed_at = sandbox->origins->hungry;
     bool ok = (status == LUA_OK && !sandbox->spent) || explain(sandbox, err);
     lua_sethook(lua, NULL, 0, 0);
     lua_settop(lua, 0);

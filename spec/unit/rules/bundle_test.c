@@ -157,9 +157,9 @@ static void a_changed_bundle_is_not_loaded(void **state)
     str_t saved = str_of(digest()), packed = rules_pack(&fixture.arena, fixture.bundle);
     strstr(packed.ptr, "'old'")[1] = 'a';
     assert_fails(rules_load_packed(packed, saved, &fixture.err), &fixture.err, "its files were changed");
-    assert_fails(rules_load_packed(STR("{\"format\":\"tapegate.rules/v1\",\"tree\":{\"lib/a.lua\":1}}"), saved,
-                                   &fixture.err),
-                 &fixture.err, "its files were changed");
+    assert_fails(
+        rules_load_packed(STR("{\"format\":\"tapegate.rules/v1\",\"tree\":{\"lib/a.lua\":1}}"), saved, &fixture.err),
+        &fixture.err, "its files were changed");
 }
 
 static void a_provider_becomes_tables(void **state)

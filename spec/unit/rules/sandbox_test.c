@@ -34,8 +34,8 @@ static void assert_refused_at_load(const char *script, const char *why)
 static void files_programs_and_loaders_are_out_of_reach(void **state)
 {
     (void)state;
-    static const char *const names[] = {"io",     "os",        "debug",       "package",     "load",           "dofile",
-                                        "rawset", "loadfile",  "print",       "warn",        "collectgarbage", "xpcall",
+    static const char *const names[] = {"io",     "os",        "debug",       "package",    "load",           "dofile",
+                                        "rawset", "loadfile",  "print",       "warn",       "collectgarbage", "xpcall",
                                         "arg",    "coroutine", "string.dump", "('x').dump", "math.random"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         assert_gives(arena_printf(&fixture.arena, "return type(%s)", names[i]), "{}", "\"nil\"");
@@ -49,7 +49,14 @@ static void require_stays_inside_the_tree(void **state)
     fixture_write("outside.lua", "return 'outside'");
     fixture_write("tree/lib/inside.lua", "return 'inside'");
     assert_gives("return require('lib.inside')", "{}", "\"inside\"");
-    const char *names[] = {"io", "os", "debug", "_G", "lfs", "../outside", "lib/../../outside", "tapegate.engine",
+    const char *names[] = {"io",
+                           "os",
+                           "debug",
+                           "_G",
+                           "lfs",
+                           "../outside",
+                           "lib/../../outside",
+                           "tapegate.engine",
                            fixture_path("outside")};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         assert_stopped(arena_printf(&fixture.arena, "return require('%s')", names[i]), "there is no module");
@@ -67,9 +74,9 @@ static void bytecode_is_refused(void **state)
 static void globals_and_libraries_cannot_be_changed(void **state)
 {
     (void)state;
-    static const char *const changes[] = {"shared = 1",        "_G.shared = 1",    "pairs = nil",
-                                          "string.upper = 1",  "table.concat = 1", "json.encode = 1",
-                                          "re.match = 1",      "math.pi = 3",      "require('cjson').encode = 1",
+    static const char *const changes[] = {"shared = 1",         "_G.shared = 1",    "pairs = nil",
+                                          "string.upper = 1",   "table.concat = 1", "json.encode = 1",
+                                          "re.match = 1",       "math.pi = 3",      "require('cjson').encode = 1",
                                           "table.insert(_G, 1)"};
     for (size_t i = 0; i < COUNT_OF(changes); i++)
         assert_stopped(changes[i], "read-only");
