@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jobs import CACHE, DEV, ROOT, Count, Job, conclude, configure, install, run_all
 
-WEB = (".js", ".mjs", ".ts", ".css")
+WEB = (".js", ".cjs", ".mjs", ".ts", ".css")
 
 
 def project_files(paths: list[str]) -> list[str]:

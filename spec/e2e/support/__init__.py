@@ -10,5 +10,5 @@ from .machine import BIN, KEYS, ROOT, SHARED, free_port, missing, needs_program,
 from .model import Model, Shell
 from .provider import Provider, Reply, Stream, sse
 from .server import wait_until
-from .tape import Tape
+from .tape import REMOVED, Tape
 from .web import Response, connect, fetch, read_response

@@ -2,18 +2,25 @@
 
 import json
 import shutil
+import sys
 import tempfile
 import unittest
 from pathlib import Path
 
 from .dialects import Say
-from .machine import BIN, KEY_VARIABLES, KEYS, PATH
+from .machine import BIN, KEY_VARIABLES, KEYS, PATH, SHARED
 from .model import Model
 from .process import Process, sanitizer_variables
 from .provider import Provider
 from .server import Server
 from .tape import Tape
 from .web import as_bytes
+
+_ERROR_FIELDS = {
+    "anthropic": {"type", "message"},
+    "openai": {"message", "type", "param", "code"},
+    "gemini": {"code", "message", "status"},
+}
 
 
 class Case(unittest.TestCase):
@@ -89,12 +96,26 @@ class Case(unittest.TestCase):
         self.assertEqual(len(folders), 1, f"wanted one tape for {run or 'this test'}: {folders}")
         return Tape(folders[0])
 
+    def assertVerifies(self, *tapes, plain=False):
+        """`verify` accepts them with their seals, and so does the reference verifier where there is one."""
+        folders = [tape.folder for tape in tapes]
+        self.tapegate("verify", "--require-seal", *folders)
+        if (reference := SHARED / "tools/verify_tape.py").exists():
+            self.spawn(sys.executable, reference, *(["--plain"] if plain else []), *folders).wait()
+
     def assertNotStored(self, *secrets):
         """No file of the data folder holds any of them, nor does the stderr of any program that the test ran."""
         for file in [*self.data.rglob("*"), *self._logs.glob("*/stderr")]:
             content = file.read_bytes() if file.is_file() else b""
             for secret in secrets:
                 self.assertFalse(as_bytes(secret) in content, f"{file} holds {secret}")
+
+    def assertProviderError(self, answer, status, provider):
+        """Returns the error's message."""
+        body = answer.expect(status).json
+        self.assertEqual(set(body), {"type", "error"} if provider == "anthropic" else {"error"})
+        self.assertLessEqual(_ERROR_FIELDS[provider], set(body["error"]))
+        return body["error"]["message"]
 
     def _assert_no_reports(self):
         reports = [file.read_text(errors="replace") for file in self._reports.iterdir()]

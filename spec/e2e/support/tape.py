@@ -4,6 +4,8 @@ import hashlib
 import json
 from pathlib import Path
 
+REMOVED = "[hangar: secret removed]"
+
 
 def digest(value):
     text = json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
@@ -38,6 +40,10 @@ class Tape:
     def raw(self):
         """The bytes of all its files."""
         return b"".join(file.read_bytes() for file in sorted(self.folder.iterdir()) if file.is_file())
+
+    def events(self, step=1):
+        """The name and data of each event of a streamed answer."""
+        return [(event["event"], event["data"]) for event in self.answers[step - 1]["sse"]]
 
     def _request(self, delta):
         if "full" in delta:
