@@ -251,7 +251,7 @@ static void read_single(reader_t *reader, leads_t *leads)
 
 static bool take_assertion(reader_t *reader)
 {
-    static const char *const assertions[] = {"^", "$", "\\b", "\\B", "\\A", "\\z", "\\Z", "\\K"};
+    static const char *const assertions[] = {"^", "$", "\\b", "\\B", "\\A", "\\z", "\\Z", "\\K", "(*SKIP)"};
     for (size_t i = 0; i < COUNT_OF(assertions); i++)
         if (take(reader, assertions[i]))
             return true;
@@ -266,9 +266,11 @@ static leads_t read_branches(reader_t *reader, const leads_t *before)
         leads_t branch = {0};
         append(reader->arena, &branch, before);
         while (!reader->lost && reader->rest.len && !next_is_one_of(reader, "|)")) {
+            if (take_assertion(reader))
+                continue;
             if (take(reader, "("))
                 read_group(reader, &branch);
-            else if (!take_assertion(reader))
+            else
                 read_single(reader, &branch);
         }
         append(reader->arena, &all, &branch);

@@ -1,0 +1,32 @@
+-- Pieces for writing secret formats.
+
+local formats = {}
+
+---The start of a token: not inside a word, unless that is a %XX or a terminal's colour code.
+formats.START = [=[(?=(?<![A-Za-z0-9])|(?<=%[0-9A-Fa-f]{2})|(?<=[0-9\[]m))]=]
+
+---The token that follows holds a digit and a letter, or is a long run of mixed case. Names and blanks to fill in do not.
+formats.RANDOM = [=[(?=(?=[\w+/.~-]{0,80}?\d)[\w+/.~-]{0,80}?[A-Za-z]|[a-z]{0,20}[A-Z]{1,20}[a-z][A-Za-z]{28})]=]
+
+---Between a setting's name and its value, in a shell, JSON, YAML or INI.
+formats.IS = [=[["']?[ \t]{0,32}[=:][ \t]{0,32}["']?]=]
+
+---A credential that its own first characters give away.
+---@param name string
+---@param description string
+---@param pattern string
+---@return tapegate.Secret
+function formats.token(name, description, pattern)
+  return { name = name, description = description, pattern = formats.START .. pattern, secret = true }
+end
+
+---A credential that is known by what stands around it. The pattern's first capture group goes.
+---@param name string
+---@param description string
+---@param pattern string
+---@return tapegate.Secret
+function formats.labelled(name, description, pattern)
+  return { name = name, description = description, pattern = pattern, secret = "group" }
+end
+
+return formats
