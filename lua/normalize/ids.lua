@@ -12,7 +12,7 @@ local TAIL = [[\w{6,}+(?:-[0-9a-f]{4,}+\b)*+]]
 ---@return tapegate.Placeholder
 local function provider_id(kind, description, traits)
   traits = traits or {}
-  local guard = traits.unmistakable and "" or ([[(?=(?<=\A%s_)\w++\z|%s)]]):format(kind, MADE_UP)
+  local guard = traits.unmistakable and "" or ([[(?=(?<=\A%s_)[\w-]++\z|%s)]]):format(kind, MADE_UP)
   return {
     name = kind .. "-id",
     description = description,

@@ -1,3 +1,1 @@
-if(TARGET tapegate_rules)
-  tapegate_layer(scrub)
-endif()
+tapegate_layer(scrub)

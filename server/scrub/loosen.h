@@ -1,0 +1,25 @@
+/* Forgiving noise at replay. Two requests match when their loosened forms are equal. Nothing loosened is ever stored. */
+#pragma once
+
+#include "rules/rules.h"
+
+typedef struct {
+    const rules_loosener_t *rule;
+    str_t text; /* what it forgave; absent for a whole value */
+} loosen_hit_t;
+
+typedef LIST(loosen_hit_t) loosen_hits_t;
+
+typedef struct {
+    rules_bundle_t *bundle;
+    const char *api, *harness; /* either may be NULL */
+    loosen_hits_t *hits;       /* NULL, or a list in the arena to add to */
+} loosen_t;
+
+/* Each match becomes <kind>, and a rule sees what those before it left. Rules with `at` are passed over. */
+bool loosen_text(const loosen_t *loosen, arena_t *arena, str_t text, bool is_tool_output, str_t *out, err_t *err);
+
+/* A loosened copy of a normalized body; NULL on an error. Whole values go first, so the growing list may get shorter.
+ * The wire format's `read_item` tells where tool outputs are. Items do not affect each other, so a caller may loosen
+ * new ones alone, in a body that holds nothing else. */
+json_t *loosen_body(const loosen_t *loosen, arena_t *arena, const json_t *body, err_t *err);
