@@ -57,6 +57,7 @@ static const field_t placeholder_fields[] = {
     FIELD("numbered", field_bool, placeholder.numbered, FIELD_OPTIONAL),
     FIELD("tool_id", field_bool, placeholder.tool_id, FIELD_OPTIONAL),
     FIELD("fresh", field_bool, placeholder.fresh, FIELD_OPTIONAL),
+    FIELD("known", field_bool, placeholder.known, FIELD_OPTIONAL),
     {0},
 };
 
@@ -108,6 +109,8 @@ static void finish_placeholder(reader_t *reader)
         reader_refuse(reader, "a placeholder takes either `pattern` or `value`");
     if ((rule->tool_id || rule->fresh) && !rule->numbered)
         reader_refuse(reader, "`tool_id` and `fresh` need `numbered = true`");
+    if (rule->known && !(rule->numbered && rule->pattern))
+        reader_refuse(reader, "`known` needs `pattern` and `numbered = true`");
 }
 
 static void finish_shape(reader_t *reader)

@@ -3,7 +3,10 @@
 #include "json/path.h"
 #include "scrub/search.h"
 
-enum { MARK_TOOL_OUTPUT = 1, MARK_IGNORED = 2 };
+enum {
+    MARK_TOOL_OUTPUT = 1,
+    MARK_IGNORED = 2
+};
 
 /* One rule at work. */
 typedef struct {

@@ -1,4 +1,5 @@
-/* Forgiving noise at replay. Two requests match when their loosened forms are equal. Nothing loosened is ever stored. */
+/* Forgiving noise at replay. Two requests match when their loosened forms are equal. Nothing loosened is ever stored.
+ */
 #pragma once
 
 #include "rules/rules.h"
