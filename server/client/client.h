@@ -5,6 +5,10 @@
 
 #include "base/arena.h"
 #include "base/err.h"
+#include "config/settings.h"
+
+/* ca_file */
+extern const config_setting_t client_settings[];
 
 typedef struct {
     str_t name, value;
@@ -12,6 +16,7 @@ typedef struct {
 
 typedef struct {
     const char *ca_file; /* PEM roots trusted beside the system's; may be NULL */
+    bool flushes;        /* the owner calls client_flush before each wait, which spares a timer on every call */
 } client_options_t;
 
 typedef struct {
@@ -57,6 +62,9 @@ void client_close(client_t *client);
 int client_fd(const client_t *client);
 void client_run(client_t *client);
 
+/* The part of client_run that needs no waiting: it sends what was started or resumed. Free when there is none. */
+void client_flush(client_t *client);
+
 /* ---- An answer as it arrives ---- */
 
 /* What a callback is given lasts until it returns. It may start, pause, resume or cancel any call, its own too. */
@@ -94,6 +102,7 @@ typedef void client_answer_fn(void *user, const client_answer_t *answer);
 client_call_t *client_collect(client_t *client, const client_request_t *request, size_t limit, client_answer_fn *done,
                               void *user);
 
-/* Runs the client until this call ends. The answer is in `arena`. False (ERR_UNAVAILABLE, ERR_LIMIT) unless CLIENT_OK. */
+/* Runs the client until this call ends. The answer is in `arena`. False (ERR_UNAVAILABLE, ERR_LIMIT) unless CLIENT_OK.
+ */
 bool client_fetch(client_t *client, const client_request_t *request, size_t limit, arena_t *arena,
                   client_answer_t *answer, err_t *err);

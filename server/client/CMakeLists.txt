@@ -1,0 +1,1 @@
+tapegate_layer(client PACKAGES libcurl libssl libcrypto)
