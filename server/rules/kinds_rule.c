@@ -105,12 +105,21 @@ static const field_t disable_fields[] = {
 static void finish_placeholder(reader_t *reader)
 {
     const rules_placeholder_t *rule = &reader->declaration->placeholder;
+    if (rule->head.apis.count)
+        reader_refuse(reader, "a placeholder takes no `api`: a value keeps its placeholder throughout a run");
     if (!rule->pattern == !rule->value)
         reader_refuse(reader, "a placeholder takes either `pattern` or `value`");
     if ((rule->tool_id || rule->fresh) && !rule->numbered)
         reader_refuse(reader, "`tool_id` and `fresh` need `numbered = true`");
     if (rule->known && !(rule->numbered && rule->pattern))
         reader_refuse(reader, "`known` needs `pattern` and `numbered = true`");
+}
+
+static void finish_secret(reader_t *reader)
+{
+    const rules_head_t *head = &reader->declaration->head;
+    if (head->apis.count || head->harnesses.count)
+        reader_refuse(reader, "a secret takes no `api` or `harness`: it is removed everywhere");
 }
 
 static void finish_shape(reader_t *reader)
@@ -136,7 +145,7 @@ static void finish_loosener(reader_t *reader)
 }
 
 const kind_t kind_placeholder = {"placeholder", SPACE_RULES, common, placeholder_fields, finish_placeholder};
-const kind_t kind_secret = {"secret", SPACE_RULES, common, secret_fields, NULL};
+const kind_t kind_secret = {"secret", SPACE_RULES, common, secret_fields, finish_secret};
 const kind_t kind_shape = {"shape", SPACE_RULES, common, shape_fields, finish_shape};
 const kind_t kind_delta = {"delta", SPACE_RULES, common, delta_fields, finish_delta};
 const kind_t kind_loosener = {"loosener", SPACE_RULES, common, loosener_fields, finish_loosener};

@@ -248,7 +248,8 @@ static void running_out_of_memory_at_any_point_is_an_error(void **state)
         str_t got = fixture_ask("probe", "{\"text\":\"aa\"}");
         fired = fault_fired();
         fault_arm(NULL, 0);
-        if (got.ptr || !fired)
+        assert_true(got.ptr || fired);
+        if (got.ptr)
             assert_str(got, "[[\"a\",\"a\"],\"bb\"]");
     }
     assert_true(nth > 100);

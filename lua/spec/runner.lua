@@ -1,0 +1,47 @@
+-- The program behind `tapegate rules test`. It returns the exit status.
+
+---@type { args: string[], support: string, tree: string, site: string?, require_specs: boolean }
+local options = ...
+
+local has_busted, run_busted = pcall(require, "busted.runner")
+if not has_busted then
+  error("specs need busted for Lua 5.4, which Debian packages as lua-busted", 0)
+end
+
+local spec = dofile(options.support)
+package.loaded["tapegate.spec"] = spec
+
+---Lets a spec require the modules under lib/, as a rule does.
+---@param name string
+---@return function?
+local function search_rules(name)
+  local file = name:gsub("%.", "/") .. ".lua"
+  return options.site and loadfile(options.site .. "/" .. file) or loadfile(options.tree .. "/" .. file) or nil
+end
+table.insert(package.searchers, search_rules)
+
+---busted ends the process when a spec fails, and there is more to report.
+---@return boolean passed
+local function run_specs()
+  local exit = {}
+  rawset(_G, "arg", options.args)
+  rawset(os, "exit", function(status)
+    exit.status = status
+    error(exit)
+  end)
+  local returned, problem = pcall(function()
+    run_busted({ standalone = false })
+  end)
+  if not returned and problem ~= exit then
+    error(problem, 0)
+  end
+  return returned or exit.status == 0
+end
+
+local passed = run_specs()
+io.stdout:flush()
+for _, gap in ipairs(options.require_specs and spec.uncovered(options.site ~= nil) or {}) do
+  io.stderr:write(gap, "\n")
+  passed = false
+end
+return passed and 0 or 1

@@ -1,0 +1,94 @@
+#include "cli/rules.h"
+
+#include "scrub/loosen.h"
+
+#define MAX_MATCHES 100000
+
+bool trial_open(trial_t *trial, arena_t *arena, rules_bundle_t *bundle, const json_t *run, const str_list_t *secrets,
+                err_t *err)
+{
+    *trial = (trial_t){.bundle = bundle,
+                       .is_tool_output = !json_is(json_get(run, "tool_output"), JSON_FALSE),
+                       .api = json_as_cstr(arena, json_get(run, "api")),
+                       .harness = json_as_cstr(arena, json_get(run, "harness"))};
+    if (trial->api && !rules_find_api(bundle, str_of(trial->api)))
+        return err_set(err, ERR_USAGE, "there is no api named %s; `tapegate rules ls` lists them", trial->api);
+    trial->redactor = scrub_redactor_new(bundle, secrets->items, secrets->count);
+    trial->scrub = scrub_new(bundle, run, err);
+    return trial->scrub;
+}
+
+void trial_close(trial_t *trial)
+{
+    if (trial->scrub)
+        scrub_free(trial->scrub);
+    if (trial->redactor)
+        scrub_redactor_release(trial->redactor);
+}
+
+static json_t *add_match(arena_t *arena, json_t *matches, const rules_head_t *rule)
+{
+    json_t *match = json_push(arena, matches, json_object(arena));
+    json_set(arena, match, "type", json_cstr(arena, rule ? rule->type : "secret"));
+    if (rule) {
+        json_set(arena, match, "rule", json_cstr(arena, rule->name));
+        json_set(arena, match, "file", json_cstr(arena, rule->file));
+        json_set(arena, match, "line", json_int(arena, rule->line));
+    }
+    return match;
+}
+
+static bool has_room(size_t matches, err_t *err)
+{
+    return matches <= MAX_MATCHES ||
+           err_set(err, ERR_LIMIT, "one text has more than %d matches; try a part of it", MAX_MATCHES);
+}
+
+static void add_hits(arena_t *arena, json_t *matches, const loosen_hits_t *hits)
+{
+    for (size_t i = 0; i < hits->count; i++)
+        json_set(arena, add_match(arena, matches, &hits->items[i].rule->head), "text",
+                 json_string(arena, hits->items[i].text));
+}
+
+static bool add_loosened(const trial_t *trial, arena_t *arena, str_t text, json_t *outcome, err_t *err)
+{
+    loosen_hits_t hits = {0};
+    loosen_t loosen = {trial->bundle, trial->api, trial->harness, &hits};
+    if (!loosen_text(&loosen, arena, text, trial->is_tool_output, &text, err) || !has_room(hits.count, err))
+        return false;
+    json_set(arena, outcome, "loosened", json_string_ref(arena, text));
+    add_hits(arena, json_get(outcome, "matches"), &hits);
+    return true;
+}
+
+json_t *trial_loosen_body(const trial_t *trial, arena_t *arena, const json_t *body, err_t *err)
+{
+    loosen_hits_t hits = {0};
+    loosen_t loosen = {trial->bundle, trial->api, trial->harness, &hits};
+    json_t *outcome = json_object(arena);
+    if (!json_set(arena, outcome, "body", loosen_body(&loosen, arena, body, err)))
+        return NULL;
+    add_hits(arena, json_set(arena, outcome, "matches", json_array(arena)), &hits);
+    return outcome;
+}
+
+json_t *trial_text(trial_t *trial, arena_t *arena, str_t text, scrub_mode_t mode, err_t *err)
+{
+    scrub_edits_t edits = {0};
+    if (!scrub_find(trial->scrub, trial->redactor, arena, text, mode, &edits, err) || !has_room(edits.count, err))
+        return NULL;
+    json_t *outcome = json_object(arena), *matches = json_set(arena, outcome, "matches", json_array(arena));
+    for (size_t i = 0; i < edits.count; i++) {
+        const scrub_edit_t *edit = &edits.items[i];
+        json_t *match = add_match(arena, matches, edit->rule);
+        json_set(arena, match, "start", json_int(arena, (int64_t)edit->start));
+        json_set(arena, match, "end", json_int(arena, (int64_t)edit->end));
+        json_set(arena, match, "replacement", json_string(arena, edit->replacement));
+        if (edit->placeholder)
+            json_set(arena, match, "text", json_string(arena, str_slice(text, edit->start, edit->end)));
+    }
+    str_t stored = scrub_apply(arena, text, &edits);
+    json_set(arena, outcome, "text", json_string_ref(arena, stored));
+    return mode == SCRUB_OPAQUE || add_loosened(trial, arena, stored, outcome, err) ? outcome : NULL;
+}
