@@ -51,13 +51,14 @@ void client_cancel(client_call_t *call)
         free_call(call);
 }
 
-static void set_paused(client_call_t *call, bool paused)
+static bool set_paused(client_call_t *call, bool paused)
 {
     if (call->ended || call->paused == paused)
-        return;
+        return false;
     call->paused = paused;
     curl_easy_pause(call->easy, paused ? CURLPAUSE_RECV : CURLPAUSE_CONT);
     client_schedule(call->client);
+    return true;
 }
 
 void client_pause(client_call_t *call)
@@ -65,9 +66,9 @@ void client_pause(client_call_t *call)
     set_paused(call, true);
 }
 
-void client_resume(client_call_t *call)
+bool client_resume(client_call_t *call)
 {
-    set_paused(call, false);
+    return set_paused(call, false);
 }
 
 static client_result_t result_of(const client_call_t *call)

@@ -82,7 +82,7 @@ client_call_t *client_start(client_t *client, const client_request_t *request, c
 
 /* Stops reading from the peer, and goes on. Bytes that were already read are still given to on_data. */
 void client_pause(client_call_t *call);
-void client_resume(client_call_t *call);
+bool client_resume(client_call_t *call); /* whether it was paused */
 
 /* Closes the call's connection and ends its life, with no further callback. */
 void client_cancel(client_call_t *call);

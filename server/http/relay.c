@@ -1,0 +1,302 @@
+/* A model call: the gateway decides, and bytes go between the client and the provider as they arrive. */
+#include "base/compress.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "http/internal.h"
+#include "http/mask.h"
+
+#define MAX_BACKLOG_BYTES ((size_t)256 << 10) /* unsent to the client; past it the provider is not read */
+#define MAX_ERROR_BYTES ((size_t)1 << 20)     /* of an error, held to be searched for the key in one piece */
+
+typedef enum {
+    RELAY_WAITING, /* for the gateway, or the provider's head */
+    RELAY_STREAMING,
+    RELAY_HOLDING, /* an error: the client has its head, and gets its body when that is whole */
+} relay_state_t;
+
+struct http_relay {
+    http_server_t *server;
+    http_connection_t *connection; /* NULL once the client has gone */
+    gateway_call_t *call;
+    client_call_t *upstream;
+    relay_state_t state;
+    str_t key;
+    http_mask_t mask;
+    char *encoding; /* of an error that must be decoded to be searched */
+    buf_t held;
+    h2o_timeout_entry_t last_word;
+    LIST_ENTRY(http_relay) link;
+};
+
+static void end_relay(http_relay_t *relay, bool whole)
+{
+    if (relay->upstream) {
+        client_cancel(relay->upstream);
+        http_flush_client_soon(relay->server);
+    }
+    h2o_timeout_unlink(&relay->last_word);
+    LIST_REMOVE(relay, link);
+    gateway_call_end(relay->call, whole);
+    buf_free(&relay->held);
+    free(relay->encoding);
+    free(relay);
+}
+
+/* ---- The answer's body ---- */
+
+static void decode_held(http_relay_t *relay)
+{
+    buf_t plain = {0};
+    err_t err;
+    if (!compress_decode(&plain, str_of(relay->encoding), buf_str(&relay->held), MAX_ERROR_BYTES, &err))
+        plain.len = 0;
+    buf_free(&relay->held);
+    relay->held = plain;
+}
+
+/* The tape gets an error as the client does: a piece of the key is no stored secret, so redaction would miss it. */
+static void release_held(http_relay_t *relay)
+{
+    if (relay->encoding)
+        decode_held(relay);
+    http_mask_apply(&relay->mask, relay->held.ptr, relay->held.len);
+    http_answer_data(relay->connection, buf_str(&relay->held));
+    if (relay->state == RELAY_HOLDING)
+        gateway_call_data(relay->call, buf_str(&relay->held));
+    buf_free(&relay->held);
+    relay->state = RELAY_STREAMING;
+}
+
+static void pass_on(http_relay_t *relay, str_t bytes)
+{
+    buf_t *held = &relay->held;
+    gateway_call_data(relay->call, bytes);
+    bool clean = !relay->mask.shortest || (relay->mask.shortest == relay->key.len && !str_contains(bytes, relay->key) &&
+                                           !http_mask_undecided(&relay->mask, bytes));
+    if (clean && !held->len) {
+        http_answer_data(relay->connection, bytes);
+        return;
+    }
+    buf_add(held, bytes);
+    http_mask_apply(&relay->mask, held->ptr, held->len);
+    size_t ready = held->len - http_mask_undecided(&relay->mask, buf_str(held));
+    http_answer_data(relay->connection, (str_t){held->ptr, ready});
+    memmove(held->ptr, held->ptr + ready, held->len - ready);
+    held->len -= ready;
+    if (!held->len)
+        buf_free(held);
+}
+
+static void end_answer(http_relay_t *relay, bool whole)
+{
+    if (relay->connection) {
+        release_held(relay);
+        http_answer_end(relay->connection, whole);
+    }
+    end_relay(relay, whole);
+}
+
+/* ---- From the gateway ---- */
+
+static void on_respond(void *context, const gateway_response_t *response)
+{
+    http_relay_t *relay = context;
+    http_answer(relay->connection, response);
+    end_relay(relay, true);
+}
+
+static void on_cancel(void *context, const gateway_response_t *response)
+{
+    http_relay_t *relay = context;
+    if (relay->state != RELAY_WAITING) {
+        end_answer(relay, false);
+        return;
+    }
+    http_answer(relay->connection, response);
+    end_relay(relay, false);
+}
+
+static void fail(http_relay_t *relay, int status, const char *message)
+{
+    on_cancel(relay, gateway_call_error(relay->call, status, str_of(message)));
+}
+
+/* ---- From the provider ---- */
+
+static int64_t length_of(const client_head_t *head)
+{
+    int64_t length = HTTP_NO_LENGTH;
+    if (client_head_get(head, "transfer-encoding").ptr)
+        return HTTP_NO_LENGTH;
+    for (size_t i = 0; i < head->header_count; i++)
+        if (str_is(head->headers[i].name, "content-length") &&
+            (length != HTTP_NO_LENGTH || !str_to_int(head->headers[i].value, &length) || length < 0))
+            return HTTP_NO_LENGTH;
+    return length;
+}
+
+static void pass_head(http_relay_t *relay, const client_head_t *head)
+{
+    buf_t text = {0};
+    str_t hop_names = client_head_get(head, "connection");
+    buf_add(&text, head->reason);
+    http_mask_apply(&relay->mask, text.ptr, text.len);
+    for (const client_header_t *header = head->headers; header < head->headers + head->header_count; header++) {
+        if (http_is_hop_header(header->name, hop_names) || str_is(header->name, "alt-svc") ||
+            (relay->encoding && str_is(header->name, "content-encoding")))
+            continue;
+        http_add_header(&text, header->name, header->value);
+        http_mask_apply(&relay->mask, text.ptr + text.len - 2 - header->value.len, header->value.len);
+    }
+    http_answer_head(relay->connection, head->status, str_slice(buf_str(&text), 0, head->reason.len),
+                     str_slice(buf_str(&text), head->reason.len, text.len),
+                     relay->encoding ? HTTP_NO_LENGTH : length_of(head));
+    buf_free(&text);
+}
+
+static void on_head(void *user, const client_head_t *head)
+{
+    http_relay_t *relay = user;
+    str_t encoding = client_head_get(head, "content-encoding");
+    relay->mask = http_mask_for(relay->key, head->status);
+    relay->state = head->status >= 400 && relay->mask.shortest ? RELAY_HOLDING : RELAY_STREAMING;
+    if (relay->state == RELAY_HOLDING && (head->status == 401 || head->status == 403) && encoding.len &&
+        !str_eq_nocase(encoding, STR("identity")))
+        relay->encoding = mem_cstr(encoding);
+    gateway_call_answer(relay->call, head->status, client_head_get(head, "content-type"),
+                        relay->encoding ? STR_NONE : encoding);
+    pass_head(relay, head);
+}
+
+static void on_data(void *user, str_t bytes)
+{
+    http_relay_t *relay = user;
+    if (!relay->connection) {
+        end_relay(relay, false);
+        return;
+    }
+    if (relay->state == RELAY_STREAMING)
+        pass_on(relay, bytes);
+    else
+        buf_add(&relay->held, bytes);
+    if (relay->held.len > MAX_ERROR_BYTES && relay->encoding) {
+        end_answer(relay, false);
+        return;
+    }
+    if (relay->held.len > MAX_ERROR_BYTES)
+        release_held(relay);
+    if (http_answer_backlog(relay->connection) > MAX_BACKLOG_BYTES)
+        client_pause(relay->upstream);
+}
+
+static void on_done(void *user, client_result_t result, const char *why)
+{
+    http_relay_t *relay = user;
+    relay->upstream = NULL;
+    if (result != CLIENT_OK)
+        log_warn("a provider's call failed", LOG_CSTR("error", why));
+    if (relay->state != RELAY_WAITING) {
+        end_answer(relay, result == CLIENT_OK);
+        return;
+    }
+    const char *what = result == CLIENT_NO_ANSWER ? "got no answer from" : "could not reach";
+    fail(relay, 502, arena_printf(&relay->connection->arena, "the gateway %s the provider: %s", what, why));
+}
+
+/* ---- To the provider ---- */
+
+static bool is_sent_on(const http_relay_t *relay, const gateway_forward_t *forward, str_t name, str_t hop_names)
+{
+    return !http_is_hop_header(name, hop_names) && !str_is(name, "host") && !str_is(name, "expect") &&
+           !str_is(name, "accept-encoding") && !(forward->rewritten && str_is(name, "content-encoding")) &&
+           !gateway_call_drops_header(relay->call, name);
+}
+
+static size_t choose_headers(const http_relay_t *relay, const gateway_forward_t *forward, client_header_t *chosen)
+{
+    const http_request_t *request = &relay->connection->request;
+    const tape_header_t *end = request->headers + request->header_count;
+    str_t hop_names = STR_NONE;
+    size_t count = 0;
+    for (const tape_header_t *header = request->headers; header < end; header++)
+        if (str_is(header->name, "connection"))
+            hop_names = header->value;
+    for (const tape_header_t *header = request->headers; header < end; header++)
+        if (is_sent_on(relay, forward, header->name, hop_names))
+            chosen[count++] = (client_header_t){header->name, header->value};
+    chosen[count++] = (client_header_t){STR("accept-encoding"), STR("identity")};
+    if (forward->key_header.len)
+        chosen[count++] = (client_header_t){forward->key_header, forward->key_value};
+    return count;
+}
+
+static void on_forward(void *context, const gateway_forward_t *forward)
+{
+    static const client_handler_t handler = {on_head, on_data, on_done};
+    http_relay_t *relay = context;
+    const http_request_t *request = &relay->connection->request;
+    if (relay->connection->body_unread) {
+        fail(relay, 401, "the bearer is not one of this gateway's");
+        return;
+    }
+    client_header_t headers[HTTP_MAX_HEADERS + 2];
+    client_request_t outgoing = {
+        .method = request->method.ptr,
+        .url = forward->url,
+        .headers = headers,
+        .header_count = choose_headers(relay, forward, headers),
+        .body = forward->body.len ? forward->body : STR_NONE,
+        .connect_timeout_ms = relay->server->connect_timeout_ms,
+    };
+    relay->key = forward->key;
+    relay->upstream = client_start(relay->server->client, &outgoing, &handler, relay);
+    http_flush_client_soon(relay->server);
+}
+
+/* ---- From the client ---- */
+
+static void on_room(void *context)
+{
+    http_relay_t *relay = context;
+    if (relay->upstream && client_resume(relay->upstream))
+        http_flush_client_soon(relay->server);
+}
+
+static void on_no_last_word(h2o_timeout_entry_t *entry)
+{
+    end_relay(H2O_STRUCT_FROM_MEMBER(http_relay_t, last_word, entry), false);
+}
+
+/* Some clients hang up at a stream's last event, a moment before its end reaches us. They have missed nothing, so the
+ * provider gets that moment to end the answer, and is cut off if it says anything more. */
+static void on_hangup(void *context)
+{
+    http_relay_t *relay = context;
+    if (relay->state != RELAY_STREAMING || relay->held.len || http_answer_backlog(relay->connection)) {
+        end_relay(relay, false);
+        return;
+    }
+    relay->connection = NULL;
+    http_timer_set(relay->server, &relay->last_word, TIMER_BRIEF, on_no_last_word);
+}
+
+void http_relay_start(http_connection_t *connection, gateway_body_t body)
+{
+    static const gateway_relay_t callbacks = {on_forward, on_respond, on_cancel};
+    static const http_handler_t handler = {on_room, on_hangup};
+    http_server_t *server = connection->server;
+    http_relay_t *relay = NEW(http_relay_t);
+    *relay = (http_relay_t){.server = server, .connection = connection};
+    LIST_INSERT_HEAD(&server->relays, relay, link);
+    connection->handler = &handler;
+    connection->context = relay;
+    gateway_head_t head = http_model_head(connection);
+    relay->call = gateway_call_new(server->gateway, &head, body, &callbacks, relay);
+    gateway_call_start(relay->call);
+}
+
+void http_relay_cut_all(http_server_t *server)
+{
+    while (!LIST_EMPTY(&server->relays))
+        fail(LIST_FIRST(&server->relays), 502, "the gateway stopped before the provider answered; try again");
+}

@@ -1,0 +1,86 @@
+/* Who answers a request: the relay, the API, or the loop itself. */
+#include "http/internal.h"
+
+#define MODEL_PREFIX STR("/model/")
+
+str_t http_model_path(const http_connection_t *connection)
+{
+    str_t path = connection->request.path;
+    if (connection->port->kind != API_MODEL_PORT || !str_starts(path, MODEL_PREFIX))
+        return STR_NONE;
+    return str_slice(path, MODEL_PREFIX.len, path.len);
+}
+
+gateway_head_t http_model_head(const http_connection_t *connection)
+{
+    const http_request_t *request = &connection->request;
+    return (gateway_head_t){request->method, http_model_path(connection), request->query, request->headers,
+                            request->header_count};
+}
+
+static void answer_json(http_connection_t *connection, int status, str_t body)
+{
+    http_answer(connection,
+                &(gateway_response_t){.status = status, .content_type = STR("application/json"), .body = body});
+}
+
+void http_refuse(http_connection_t *connection, int status, const char *message)
+{
+    buf_t body = {0};
+    str_t path = http_model_path(connection);
+    if (path.ptr)
+        gateway_write_error(connection->server->gateway, &body, path, status, str_of(message));
+    else
+        api_write_error(&body, status, str_of(message));
+    connection->body_unread |= connection->state != CONNECTION_BUSY;
+    answer_json(connection, status, buf_str(&body));
+    buf_free(&body);
+}
+
+static void on_api_answer(void *context, const api_response_t *response)
+{
+    http_answer(context, &(gateway_response_t){response->status, response->content_type, response->body,
+                                               response->headers.items, response->headers.count});
+}
+
+static void on_api_hangup(void *context)
+{
+    api_cancel(context);
+}
+
+static void ask_api(http_connection_t *connection, str_t body)
+{
+    static const http_handler_t handler = {.on_hangup = on_api_hangup};
+    const http_request_t *request = &connection->request;
+    api_incoming_t incoming = {connection->port->kind, request->method,       request->path, request->query,
+                               request->headers,       request->header_count, body};
+    connection->handler = &handler;
+    connection->context = api_submit(connection->server->api, &incoming, on_api_answer, connection);
+}
+
+static bool is_health_check(const http_request_t *request)
+{
+    return str_is(request->path, "/healthz") && (str_is(request->method, "GET") || str_is(request->method, "HEAD"));
+}
+
+void http_route(http_connection_t *connection, gateway_body_t body)
+{
+    const http_request_t *request = &connection->request;
+    bool is_model_call = http_model_path(connection).ptr;
+    if (request->websocket) {
+        http_refuse(connection, 426, "the gateway does not carry WebSockets; use HTTP");
+    } else if (is_model_call && (http_path_is_ambiguous(request->path) || str_contains(request->query, STR("#")))) {
+        http_refuse(connection, 400, "the path has a dot segment, a backslash, a fragment or a bad percent escape");
+    } else if (is_model_call) {
+        http_relay_start(connection, body);
+        return;
+    } else if (is_health_check(request)) {
+        answer_json(connection, 200, STR("{\"status\":\"ok\"}\n"));
+    } else if (connection->server->api) {
+        ask_api(connection, body.bytes);
+    } else {
+        http_refuse(connection, 404, "no such route: model calls go to /model/{provider}/");
+    }
+    if (body.release)
+        body.release(body.owner);
+}
