@@ -78,6 +78,7 @@ static bool serve(cli_t *cli, err_t *err)
     gateway_t *gateway = gateway_open(cli->config, err);
     if (!gateway)
         return false;
+    gateway_keep_house(gateway);
     api_t *api = api_open(gateway, err);
     bool ok = api && run_server(cli->config, gateway, api, &signals, err);
     if (api)
