@@ -231,6 +231,17 @@ bool scrub_find(scrub_t *scrub, const scrub_redactor_t *redactor, arena_t *arena
     return true;
 }
 
+bool scrub_find_secrets(const scrub_redactor_t *redactor, arena_t *arena, str_t text, scrub_mode_t mode,
+                        scrub_edits_t *edits, err_t *err)
+{
+    search_t search = {.redactor = redactor, .arena = arena, .view = view_of(arena, text), .err = err};
+    *edits = (scrub_edits_t){0};
+    if (!search_secrets(&search, mode))
+        return false;
+    *edits = search_finish(&search);
+    return true;
+}
+
 size_t scrub_binding_count(const scrub_t *scrub)
 {
     return scrub->bindings.list.count;

@@ -51,6 +51,10 @@ typedef enum {
 bool scrub_find(scrub_t *scrub, const scrub_redactor_t *redactor, arena_t *arena, str_t text, scrub_mode_t mode,
                 scrub_edits_t *edits, err_t *err);
 
+/* The same for secrets alone. */
+bool scrub_find_secrets(const scrub_redactor_t *redactor, arena_t *arena, str_t text, scrub_mode_t mode,
+                        scrub_edits_t *edits, err_t *err);
+
 /* `text` itself when there are no edits. */
 str_t scrub_apply(arena_t *arena, str_t text, const scrub_edits_t *edits);
 

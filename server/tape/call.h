@@ -5,6 +5,7 @@
 
 #define TAPE_MAX_ANSWER_BYTES ((size_t)64 << 20)   /* what is kept of an answer; the rest makes it `truncated` */
 #define TAPE_MAX_DECODED_BYTES ((size_t)128 << 20) /* a compressed body, once decoded */
+#define TAPE_MAX_MODEL_BYTES 512                   /* what an index keeps of a model's name */
 
 typedef struct {
     str_t name, value;
@@ -34,5 +35,6 @@ typedef struct {
     const json_t *extra;                        /* more fields for the entry, such as `tree`; may be NULL */
 } tape_call_t;
 
-/* Whether recording needs a request header of this lower-case name. */
+/* Whether recording needs a request header of this lower-case name, and whether a tape stores it. */
 bool tape_wants_header(str_t name);
+bool tape_keeps_header(str_t name);

@@ -1,7 +1,13 @@
+/* Where finished tapes go for others to collect. */
 #pragma once
 
 #include "json/json.h"
 
-/* Copies a final tape to <outbox>/v1/tapes/{date}/<run>/tape/, the index last, so that a tape with an index is whole.
- * The date is that of `finished_at`, in UTC. Safe to repeat. */
+/* "v1/tapes/{date}/<run>/tape", with the date of `finished_at` in UTC. */
+const char *tape_outbox_prefix(arena_t *arena, const char *run, double finished_at);
+
+/* The names of a final tape's files, with the index last, so that a copy that has an index is whole. */
+str_list_t tape_file_names(arena_t *arena, const char *folder, const json_t *index);
+
+/* Copies a final tape into an outbox folder. Safe to repeat. */
 bool tape_outbox_write(const char *outbox, const char *folder, err_t *err);

@@ -34,6 +34,11 @@ const char *tape_find_folder(arena_t *arena, const char *path);
 
 json_t *tape_read_index(arena_t *arena, const char *folder, err_t *err);
 
+const char *tape_entry_path(arena_t *arena, const char *folder, size_t seq);
+
+/* How many calls an index's `gaps` stand for. */
+size_t tape_count_gaps(const json_t *index);
+
 /* One entry alone, unchecked. */
 json_t *tape_read_entry(arena_t *arena, const char *folder, size_t seq, err_t *err);
 

@@ -1,10 +1,11 @@
 /* Writing one run's tape. A recorder is a cache of what is on disk: it can be closed at any time and opened again, in
- * this process or another. One thread uses it at a time. */
+ * this process or another. It locks the folder for each write, and first takes in what others have written. One thread
+ * uses it at a time. */
 #pragma once
 
 #include "base/crypto.h"
 #include "scrub/scrub.h"
-#include "tape/call.h"
+#include "tape/wire.h"
 
 typedef struct tape_recorder tape_recorder_t;
 
@@ -18,10 +19,6 @@ typedef struct {
     const json_t *extra;    /* more fields for the index, such as a fork's parent; may be NULL */
 } tape_run_t;
 
-typedef struct {
-    int64_t input, output, cache_read, cache_write;
-} tape_tokens_t;
-
 /* Starts the tape, or goes on from its last entry, whatever its index says. Copies what it needs of `run`.
  * ERR_CONFLICT if the tape is final. */
 tape_recorder_t *tape_recorder_open(const tape_run_t *run, err_t *err);
@@ -29,14 +26,14 @@ tape_recorder_t *tape_recorder_open(const tape_run_t *run, err_t *err);
 /* Forgets the recorder and writes nothing; flush first. */
 void tape_recorder_close(tape_recorder_t *recorder);
 
-/* Normalizes the call and appends its entry, if the head is still the one that this recorder knows. If not, it gives
- * ERR_CONFLICT: close it, open it and try again. After any other error nothing of the call is stored, the recorder is
- * still good, and the caller notes a gap. `tokens` (may be NULL) is set either way, as far as the answer was read. */
-bool tape_recorder_append(tape_recorder_t *recorder, const scrub_redactor_t *redactor, const tape_call_t *call,
+/* Normalizes the call and appends its entry. ERR_CONFLICT if the tape has become final. After any other error nothing of
+ * the call is stored, the recorder is still good, and the caller notes a gap. `tokens` is set either way, as far as the
+ * answer was read. `arena` is for scratch. */
+bool tape_recorder_append(tape_recorder_t *recorder, const scrub_redactor_t *redactor, arena_t *arena, const tape_call_t *call,
                           tape_tokens_t *tokens, err_t *err);
 
-/* Counts a call that was answered and is not on the tape. It reaches the disk with the next entry or flush. */
-void tape_recorder_add_gap(tape_recorder_t *recorder, const char *reason);
+/* Counts calls that were answered and are not on the tape. They reach the disk with the next flush. */
+void tape_recorder_add_gap(tape_recorder_t *recorder, const char *reason, size_t count);
 
 /* Sets a field of the index (copied), such as "exit_status". */
 void tape_recorder_set(tape_recorder_t *recorder, const char *key, const json_t *value);
@@ -54,7 +51,10 @@ bool tape_recorder_finish(tape_recorder_t *recorder, const json_t *untrusted_rea
 json_t *tape_recorder_index(const tape_recorder_t *recorder, arena_t *arena);
 
 size_t tape_recorder_steps(const tape_recorder_t *recorder);
-size_t tape_recorder_gaps(const tape_recorder_t *recorder);
+bool tape_recorder_is_flushed(const tape_recorder_t *recorder);
+
+/* Gives up the memory that only makes it faster. */
+void tape_recorder_shrink(tape_recorder_t *recorder);
 
 /* The memory that it holds, for whoever decides which recorders to close. */
 size_t tape_recorder_bytes(const tape_recorder_t *recorder);

@@ -1,0 +1,20 @@
+/* Normalizing an answer. */
+#include "tape/clean.h"
+#include "tape/internal.h"
+#include "tape/restore.h"
+#include "tape/wire.h"
+
+bool tape_normalize_answer(tape_normalizer_t *normalizer, const scrub_redactor_t *redactor, arena_t *arena,
+                           const tape_normal_request_t *request, json_t *resp, tape_normal_answer_t *normal, err_t *err)
+{
+    map_t fills = {0};
+    tape_cleaner_t cleaner = {.arena = arena, .redactor = redactor, .scrub = normalizer->scrub, .fills = &fills};
+    bool ok = tape_clean_answer(&cleaner, request->api, resp, err);
+    if (ok) {
+        *normal = (tape_normal_answer_t){.resp = resp,
+                                         .usage = tape_usage(arena, request->api, resp),
+                                         .restore = tape_restore_build(arena, resp, &fills, request)};
+    }
+    map_free(&fills);
+    return ok;
+}

@@ -1,0 +1,36 @@
+/* What a recorder knows of its tape: all of it can be rebuilt from the entries and the index. */
+#pragma once
+
+#include "tape/history.h"
+#include "tape/recorder.h"
+
+typedef struct {
+    tape_run_t run; /* with its own copies */
+    arena_t arena;
+    tape_normalizer_t *normalizer;
+    tape_history_t history;
+
+    size_t steps, bytes;
+    digest_t head;
+    tape_tokens_t tokens;
+    char model[TAPE_MAX_MODEL_BYTES + 1]; /* that of the call with the longest prompt: side calls often use another */
+    int64_t model_tokens;
+    LIST(json_member_t) tool_ids;
+    size_t bindings_stored; /* how many of the run's placeholders are in entries */
+
+    json_t *fields; /* the index's own: gaps, and whatever was set */
+} tape_chain_t;
+
+bool tape_chain_init(tape_chain_t *chain, const tape_run_t *run, err_t *err);
+void tape_chain_free(tape_chain_t *chain);
+
+/* The entry that would follow the head, and the mark to advance with. */
+json_t *tape_chain_next_entry(tape_chain_t *chain, const scrub_redactor_t *redactor, arena_t *arena,
+                              const tape_call_t *call, json_t *resp, tape_hash_mark_t *mark, err_t *err);
+
+/* Makes a stored entry, whose hash is `hash`, the head. `mark` is NULL unless tape_chain_next_entry made the entry. */
+void tape_chain_advance(tape_chain_t *chain, arena_t *arena, const json_t *entry, size_t bytes, const digest_t *hash,
+                        const tape_hash_mark_t *mark);
+
+/* With `more` (may be NULL) laid over it. */
+json_t *tape_chain_index(const tape_chain_t *chain, arena_t *arena, const json_t *more);

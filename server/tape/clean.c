@@ -1,0 +1,173 @@
+#include "tape/clean.h"
+
+#include "json/path.h"
+#include "tape/fragments.h"
+#include "tape/wire.h"
+
+enum {
+    MARK_OPAQUE = 1,
+    MARK_CLEAN = 2,
+};
+
+void tape_mark_opaque(arena_t *arena, json_t *root, const str_list_t *paths)
+{
+    json_places_t places = {0};
+    for (size_t i = 0; i < paths->count; i++)
+        json_path_find(arena, root, paths->items[i], &places);
+    for (size_t i = 0; i < places.count; i++)
+        places.items[i].value->marks |= MARK_OPAQUE;
+}
+
+static bool find_edits(tape_cleaner_t *cleaner, str_t text, scrub_mode_t mode, scrub_edits_t *edits, err_t *err)
+{
+    if (cleaner->scrub)
+        return scrub_find(cleaner->scrub, cleaner->redactor, cleaner->arena, text, mode, edits, err);
+    return scrub_find_secrets(cleaner->redactor, cleaner->arena, text, mode, edits, err);
+}
+
+/* Fills are found again by where the text lies, since keys move when an object is sorted. */
+static void keep_fills(tape_cleaner_t *cleaner, str_t text, tape_fills_t fills)
+{
+    tape_fills_t *kept = ARENA_NEW(cleaner->arena, tape_fills_t);
+    *kept = fills;
+    map_put(cleaner->fills, arena_str(cleaner->arena, (str_t){(const char *)&text.ptr, sizeof text.ptr}), kept);
+}
+
+const tape_fills_t *tape_fills_of(const map_t *fills, str_t text)
+{
+    return map_get(fills, (str_t){(const char *)&text.ptr, sizeof text.ptr});
+}
+
+static void note_edit(tape_cleaner_t *cleaner, const scrub_edit_t *edit, str_t value, size_t offset,
+                      tape_fills_t *fills)
+{
+    if (!edit->placeholder)
+        cleaner->secrets++;
+    else if (cleaner->fills)
+        LIST_PUSH(cleaner->arena, fills, (tape_fill_t){offset, edit->replacement, value, edit->placeholder});
+    else if (cleaner->sightings && edit->placeholder->pattern && !edit->placeholder->numbered)
+        LIST_PUSH(cleaner->arena, cleaner->sightings, (tape_sighting_t){edit->replacement, value});
+}
+
+/* The piece of `whole` from `start` to `end`, edited. An edit's replacement goes in the piece where the edit starts.
+ * `*next` is the first edit that does not end before the piece. */
+static str_t edit_piece(tape_cleaner_t *cleaner, str_t whole, size_t start, size_t end, const scrub_edits_t *edits,
+                        size_t *next)
+{
+    if (*next == edits->count || edits->items[*next].start >= end)
+        return str_slice(whole, start, end);
+    buf_t out = {0};
+    tape_fills_t fills = {0};
+    size_t at = start;
+    for (; *next < edits->count && edits->items[*next].start < end; (*next)++) {
+        const scrub_edit_t *edit = &edits->items[*next];
+        if (edit->start >= start) {
+            buf_add(&out, str_slice(whole, at, edit->start));
+            note_edit(cleaner, edit, str_slice(whole, edit->start, edit->end), out.len, &fills);
+            buf_add(&out, edit->replacement);
+        }
+        at = edit->end;
+        if (at > end)
+            break;
+    }
+    if (at < end)
+        buf_add(&out, str_slice(whole, at, end));
+    str_t edited = buf_finish(&out, cleaner->arena);
+    if (fills.count > 0)
+        keep_fills(cleaner, edited, fills);
+    return edited;
+}
+
+static bool clean_text(tape_cleaner_t *cleaner, str_t *text, scrub_mode_t mode, err_t *err)
+{
+    const str_t *pinned = cleaner->pins && cleaner->pins->count > 0 ? map_get(cleaner->pins, *text) : NULL;
+    scrub_edits_t edits = {0};
+    size_t next = 0;
+    if (pinned) {
+        *text = *pinned;
+        return true;
+    }
+    if (!find_edits(cleaner, *text, mode, &edits, err))
+        return false;
+    if (edits.count > 0)
+        *text = edit_piece(cleaner, *text, 0, text->len, &edits, &next);
+    return true;
+}
+
+static bool clean_value(tape_cleaner_t *cleaner, json_t *value, scrub_mode_t mode, err_t *err)
+{
+    bool keys_changed = false;
+    if (value->marks & MARK_OPAQUE)
+        mode = SCRUB_OPAQUE;
+    if (value->type == JSON_STRING)
+        return (value->marks & MARK_CLEAN) || clean_text(cleaner, &value->text, mode, err);
+    if (value->type == JSON_NUMBER && value->text.len >= SCRUB_MIN_SECRET) {
+        /* A stored secret may be all digits. */
+        str_t digits = value->text;
+        if (!clean_text(cleaner, &value->text, SCRUB_OPAQUE, err))
+            return false;
+        value->type = str_eq(digits, value->text) ? JSON_NUMBER : JSON_STRING;
+    }
+    for (size_t i = 0; value->type == JSON_ARRAY && i < value->count; i++) {
+        if (!clean_value(cleaner, value->items[i], mode, err))
+            return false;
+    }
+    for (size_t i = 0; value->type == JSON_OBJECT && i < value->count; i++) {
+        json_member_t *member = &value->members[i];
+        const char *before = member->key.ptr;
+        if (!clean_text(cleaner, &member->key, mode, err) || !clean_value(cleaner, member->value, mode, err))
+            return false;
+        keys_changed |= member->key.ptr != before;
+    }
+    if (keys_changed)
+        json_sort_members(value);
+    return true;
+}
+
+bool tape_clean(tape_cleaner_t *cleaner, json_t *value, err_t *err)
+{
+    return clean_value(cleaner, value, SCRUB_TEXT, err);
+}
+
+static bool clean_pieces(tape_cleaner_t *cleaner, const tape_pieces_t *pieces, err_t *err)
+{
+    str_t whole = tape_pieces_join(cleaner->arena, pieces);
+    scrub_edits_t edits = {0};
+    size_t start = 0, next = 0;
+    if (!find_edits(cleaner, whole, SCRUB_TEXT, &edits, err))
+        return false;
+    for (size_t i = 0; i < pieces->count; i++) {
+        json_t *piece = pieces->items[i];
+        size_t end = start + piece->text.len;
+        piece->text = edit_piece(cleaner, whole, start, end, &edits, &next);
+        piece->marks |= MARK_CLEAN;
+        start = end;
+    }
+    return true;
+}
+
+bool tape_clean_answer(tape_cleaner_t *cleaner, const rules_api_t *api, json_t *resp, err_t *err)
+{
+    tape_payloads_t payloads = tape_payloads(cleaner->arena, resp);
+    tape_texts_t texts = tape_find_fragments(cleaner->arena, api, &payloads);
+    for (size_t i = 0; api && i < payloads.count; i++)
+        tape_mark_opaque(cleaner->arena, payloads.items[i], &api->opaque_answer);
+    for (size_t i = 0; i < texts.count; i++) {
+        if (!clean_pieces(cleaner, texts.items[i], err))
+            return false;
+    }
+
+    /* The names of the format's own fields are not the provider's text, and no rule may change them. */
+    const json_t *events = json_get(resp, "sse");
+    json_t *type = json_get(json_get(resp, "headers"), "content-type");
+    for (size_t i = 0; i < json_count(events); i++) {
+        json_t *name = json_get(json_at(events, i), "event");
+        if (name && !tape_clean(cleaner, name, err))
+            return false;
+    }
+    for (size_t i = 0; i < payloads.count; i++) {
+        if (!tape_clean(cleaner, payloads.items[i], err))
+            return false;
+    }
+    return !type || tape_clean(cleaner, type, err);
+}

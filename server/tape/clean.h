@@ -1,0 +1,36 @@
+/* Walking a value, and changing in place each string and key that a tape must not hold as it is. */
+#pragma once
+
+#include "base/map.h"
+#include "scrub/scrub.h"
+#include "tape/normalizer.h"
+
+/* Where a placeholder now stands in a changed string, and what it replaced. */
+typedef struct {
+    size_t offset;
+    str_t placeholder, value;
+    const rules_placeholder_t *rule;
+} tape_fill_t;
+
+typedef LIST(tape_fill_t) tape_fills_t;
+
+typedef struct {
+    arena_t *arena;
+    const scrub_redactor_t *redactor;
+    scrub_t *scrub;              /* NULL: remove secrets, and make no placeholders */
+    const map_t *pins;           /* may be NULL */
+    tape_sightings_t *sightings; /* may be NULL */
+    map_t *fills;                /* may be NULL; gets a tape_fills_t for each changed string */
+    size_t secrets;              /* how many were removed */
+} tape_cleaner_t;
+
+/* Spares what the paths name from all but the search for stored secrets. */
+void tape_mark_opaque(arena_t *arena, json_t *root, const str_list_t *paths);
+
+bool tape_clean(tape_cleaner_t *cleaner, json_t *value, err_t *err);
+
+/* The same for a `resp`, where text that a stream sent in pieces is searched as one. `api` may be NULL. */
+bool tape_clean_answer(tape_cleaner_t *cleaner, const rules_api_t *api, json_t *resp, err_t *err);
+
+/* What a cleaner put in `fills` for a string or key that it left, or NULL. */
+const tape_fills_t *tape_fills_of(const map_t *fills, str_t text);

@@ -1,0 +1,288 @@
+#include "tape/reader.h"
+
+#include "base/fs.h"
+#include "base/mem.h"
+#include "tape/hash.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+/* The items of requests that extend each other, stored once: each request's list is a start of it. */
+typedef LIST(json_t *) shared_items_t;
+
+typedef struct {
+    const json_t *request;
+    const char *list; /* what `items` and `mark` are of; NULL until known */
+    shared_items_t *items;
+    tape_hash_mark_t mark;
+} past_t;
+
+struct tape_reader {
+    arena_t arena;
+    const char *folder;
+    tape_check_t check;
+    const json_t *index;
+    const char *usual_list;
+    digest_t head;
+    LIST(past_t) steps;
+};
+
+const char *tape_entry_path(arena_t *arena, const char *folder, size_t seq)
+{
+    return arena_printf(arena, "%s/%05zu.json", folder, seq);
+}
+
+const char *tape_find_folder(arena_t *arena, const char *path)
+{
+    const char *inner = fs_join(arena, path, "tape");
+    if (fs_exists(fs_join(arena, path, "index.json")))
+        return path;
+    return fs_exists(fs_join(arena, inner, "index.json")) ? inner : NULL;
+}
+
+size_t tape_count_gaps(const json_t *index)
+{
+    const json_t *gaps = json_get(index, "gaps");
+    size_t count = 0;
+    for (size_t i = 0; i < json_count(gaps); i++) {
+        int64_t calls = json_as_int(json_get(json_at(gaps, i), "count"), 1);
+        count += calls > 1 && calls < INT32_MAX ? (size_t)calls : 1;
+    }
+    return count;
+}
+
+static json_t *read_object(arena_t *arena, const char *path, err_t *err)
+{
+    str_t text;
+    if (!fs_read(arena, path, TAPE_MAX_FILE_BYTES, &text, err))
+        return NULL;
+    json_t *value = json_parse(arena, text, err);
+    if (json_is(value, JSON_OBJECT))
+        return value;
+    if (value)
+        err_format(err, ERR_BROKEN, "it is not a JSON object");
+    err->kind = ERR_BROKEN;
+    return NULL;
+}
+
+static bool check_index(const json_t *index, err_t *err)
+{
+    str_t schema = json_as_str(json_get(index, "schema")), run = json_as_str(json_get(index, "run"));
+    int64_t entries = json_as_int(json_get(index, "entries"), -1);
+    if (!str_is(schema, TAPE_SCHEMA))
+        return err_set(err, ERR_BROKEN, "its schema is not " TAPE_SCHEMA ", the one that this version reads");
+    if (!run.ptr || !str_is(json_as_str(json_get(index, "genesis")), tape_genesis(run).hex))
+        return err_set(err, ERR_BROKEN, "its genesis is not that of its run");
+    if (entries < 0 || entries > TAPE_MAX_STEPS)
+        return err_set(err, ERR_BROKEN, "`entries` is not a number from 0 to %d", TAPE_MAX_STEPS);
+    return true;
+}
+
+json_t *tape_read_index(arena_t *arena, const char *folder, err_t *err)
+{
+    json_t *index = read_object(arena, fs_join(arena, folder, "index.json"), err);
+    if (index && check_index(index, err))
+        return index;
+    err_prepend(err, "index");
+    return NULL;
+}
+
+json_t *tape_read_entry(arena_t *arena, const char *folder, size_t seq, err_t *err)
+{
+    return read_object(arena, tape_entry_path(arena, folder, seq), err);
+}
+
+tape_reader_t *tape_reader_open(const char *folder, tape_check_t check, err_t *err)
+{
+    tape_reader_t *reader = NEW(tape_reader_t);
+    reader->folder = arena_cstr(&reader->arena, str_of(folder));
+    reader->check = check;
+    reader->index = tape_read_index(&reader->arena, folder, err);
+    if (!reader->index) {
+        tape_reader_close(reader);
+        return NULL;
+    }
+    reader->usual_list = tape_usual_list(json_as_str(json_get(reader->index, "provider")));
+    reader->head = tape_genesis(json_as_str(json_get(reader->index, "run")));
+    return reader;
+}
+
+void tape_reader_close(tape_reader_t *reader)
+{
+    if (!reader)
+        return;
+    arena_free(&reader->arena);
+    free(reader);
+}
+
+const json_t *tape_reader_index(const tape_reader_t *reader)
+{
+    return reader->index;
+}
+
+static json_t *extend_list(arena_t *arena, const past_t *base, const char *list, const json_t *append, past_t *past)
+{
+    const json_t *before = json_get(json_get(base->request, "body"), list);
+    bool at_end = base->items && strcmp(base->list, list) == 0 && base->items->count == before->count;
+    past->items = at_end ? base->items : ARENA_NEW(arena, shared_items_t);
+    for (size_t i = 0; !at_end && i < before->count; i++)
+        LIST_PUSH(arena, past->items, before->items[i]);
+    for (size_t i = 0; i < append->count; i++)
+        LIST_PUSH(arena, past->items, json_copy(arena, append->items[i]));
+    json_t *items = json_array(arena);
+    items->items = past->items->items;
+    items->count = items->capacity = (uint32_t)past->items->count;
+    return items;
+}
+
+static bool overlay(arena_t *arena, json_t *object, const json_t *fields, const char *name, err_t *err)
+{
+    if (fields && fields->type != JSON_OBJECT)
+        return err_set(err, ERR_BROKEN, "its delta's `%s` is not an object", name);
+    for (size_t i = 0; i < json_count(fields); i++)
+        json_set_str(arena, object, fields->members[i].key, json_copy(arena, fields->members[i].value));
+    return true;
+}
+
+static bool remove_fields(arena_t *arena, json_t *body, const json_t *unset, err_t *err)
+{
+    for (size_t i = 0; i < json_count(unset); i++) {
+        str_t key = json_as_str(json_at(unset, i));
+        if (!key.ptr || !json_get_str(body, key))
+            return err_set(err, ERR_BROKEN, "its delta unsets a field that is not there");
+        json_set_str(arena, body, key, NULL);
+    }
+    return true;
+}
+
+static bool expand(tape_reader_t *reader, const json_t *delta, tape_step_t *step, past_t *past, err_t *err)
+{
+    arena_t *arena = &reader->arena;
+    int64_t base_seq = json_as_int(json_get(delta, "base"), 0);
+    const json_t *append = json_get(delta, "append"), *field = json_get(delta, "field");
+    if (base_seq < 1 || (size_t)base_seq > reader->steps.count)
+        return err_set(err, ERR_BROKEN, "its base is not an earlier step");
+    const past_t *base = &reader->steps.items[base_seq - 1];
+    const char *list = field ? json_as_cstr(arena, field) : reader->usual_list;
+    const json_t *before = list ? json_get(json_get(base->request, "body"), list) : NULL;
+    if (!json_is(before, JSON_ARRAY) || !json_is(append, JSON_ARRAY))
+        return err_set(err, ERR_BROKEN, "its delta does not append a list to a list");
+
+    json_t *request = json_copy_shallow(arena, base->request);
+    json_t *body = json_copy_shallow(arena, json_get(request, "body"));
+    if (!overlay(arena, request, json_get(delta, "outer"), "outer", err) ||
+        !overlay(arena, body, json_get(delta, "set"), "set", err))
+        return false;
+    json_set(arena, request, "body", body);
+    json_set(arena, body, list, extend_list(arena, base, list, append, past));
+    past->request = request;
+    step->base = (size_t)base_seq;
+    step->first_new = before->count;
+    if (!remove_fields(arena, body, json_get(delta, "unset"), err))
+        return false;
+    past->list = json_get(body, list) ? list : NULL;
+    past->items = past->list ? past->items : NULL;
+    return true;
+}
+
+static bool rebuild(tape_reader_t *reader, tape_step_t *step, past_t *past, err_t *err)
+{
+    const json_t *delta = json_get(step->entry, "req_delta"), *full = json_get(delta, "full");
+    if (!full)
+        return expand(reader, delta, step, past, err);
+    if (full->type != JSON_OBJECT)
+        return err_set(err, ERR_BROKEN, "its request is not an object");
+    past->request = json_copy(&reader->arena, full);
+    past->list = json_is(json_get(json_get(full, "body"), reader->usual_list), JSON_ARRAY) ? reader->usual_list : NULL;
+    return true;
+}
+
+static bool check_hashes(const tape_reader_t *reader, const tape_step_t *step, past_t *past, err_t *err)
+{
+    const past_t *base = step->base > 0 ? &reader->steps.items[step->base - 1] : NULL;
+    bool resumes = base && base->list && past->list && strcmp(base->list, past->list) == 0 &&
+                   tape_delta_keeps_start(json_get(step->entry, "req_delta"), past->list);
+    digest_t hash = tape_hash_request(past->request, past->list, resumes ? &base->mark : NULL, &past->mark);
+    const json_t *resp = json_get(step->entry, "resp");
+    if (!str_is(json_as_str(json_get(step->entry, "req_hash")), hash.hex))
+        return err_set(err, ERR_BROKEN, "its request does not have its req_hash");
+    if (!resp || !str_is(json_as_str(json_get(step->entry, "resp_hash")), tape_hash(resp).hex))
+        return err_set(err, ERR_BROKEN, "its answer does not have its resp_hash");
+    return true;
+}
+
+static bool take_step(tape_reader_t *reader, tape_step_t *step, err_t *err)
+{
+    past_t past = {0};
+    if (json_as_int(json_get(step->entry, "seq"), 0) != (int64_t)step->seq)
+        return err_set(err, ERR_BROKEN, "its file holds another step");
+    if (!str_is(json_as_str(json_get(step->entry, "prev_hash")), reader->head.hex))
+        return step->seq == 1 ? err_set(err, ERR_BROKEN, "it is not linked to its run's genesis")
+                              : err_set(err, ERR_BROKEN, "it is not linked to step %zu: one of the two was changed",
+                                        step->seq - 1);
+    if (!rebuild(reader, step, &past, err) ||
+        (reader->check == TAPE_CHECK_ALL && !check_hashes(reader, step, &past, err)))
+        return false;
+    digest_t hash = tape_hash(step->entry);
+    if (json_as_int(json_get(reader->index, "entries"), 0) == (int64_t)step->seq &&
+        !str_is(json_as_str(json_get(reader->index, "head")), hash.hex))
+        return err_set(err, ERR_BROKEN, "it does not have the hash that the index gives as its head");
+    reader->head = hash;
+    step->request = past.request;
+    step->list = past.list;
+    LIST_PUSH(&reader->arena, &reader->steps, past);
+    return true;
+}
+
+static bool check_end(const tape_reader_t *reader, arena_t *arena, err_t *err)
+{
+    str_list_t names = {0};
+    if (reader->steps.count == 0 && !str_is(json_as_str(json_get(reader->index, "head")), reader->head.hex))
+        return err_set(err, ERR_BROKEN, "index: it counts no steps, and its head is not its genesis");
+    if (!json_is(json_get(reader->index, "final"), JSON_TRUE))
+        return true;
+    if (!fs_list(arena, reader->folder, &names, err))
+        return false;
+    for (size_t i = 0; i < names.count; i++) {
+        str_t name = names.items[i];
+        int64_t seq = 0;
+        if (!isdigit((unsigned char)name.ptr[0]) || !str_ends(name, STR(".json")))
+            continue;
+        if (!str_to_int(str_slice(name, 0, name.len - strlen(".json")), &seq))
+            return err_set(err, ERR_BROKEN, "index: the folder holds a numbered file that is not a step's");
+        if (seq < 1 || (size_t)seq > reader->steps.count || !str_is(name, arena_printf(arena, "%05zu.json", (size_t)seq)))
+            return err_set(err, ERR_BROKEN, "step %lld: the index does not count the file %s", (long long)seq, name.ptr);
+    }
+    return true;
+}
+
+tape_read_t tape_reader_next(tape_reader_t *reader, arena_t *arena, tape_step_t *step, err_t *err)
+{
+    size_t seq = reader->steps.count + 1;
+    bool counted = (int64_t)seq <= json_as_int(json_get(reader->index, "entries"), 0);
+    bool open = !json_is(json_get(reader->index, "final"), JSON_TRUE);
+    if (!counted && !(open && fs_exists(tape_entry_path(arena, reader->folder, seq))))
+        return check_end(reader, arena, err) ? TAPE_READ_END : TAPE_READ_BROKEN;
+
+    *step = (tape_step_t){.seq = seq, .entry = tape_read_entry(arena, reader->folder, seq, err)};
+    if (step->entry && take_step(reader, step, err))
+        return TAPE_READ_STEP;
+    if (err->kind == ERR_NOT_FOUND)
+        err_format(err, ERR_BROKEN, "its file is missing");
+    err_prepend(err, "step %zu", seq);
+    return TAPE_READ_BROKEN;
+}
+
+bool tape_verify(const char *folder, size_t *steps, err_t *err)
+{
+    tape_reader_t *reader = tape_reader_open(folder, TAPE_CHECK_ALL, err);
+    tape_read_t read = reader ? TAPE_READ_STEP : TAPE_READ_BROKEN;
+    arena_t arena = {0};
+    tape_step_t step;
+    for (; read == TAPE_READ_STEP; arena_reset(&arena))
+        read = tape_reader_next(reader, &arena, &step, err);
+    *steps = reader ? reader->steps.count : 0;
+    arena_free(&arena);
+    tape_reader_close(reader);
+    return read == TAPE_READ_END;
+}

@@ -1,0 +1,212 @@
+#include "tape/wire.h"
+
+#include "base/compress.h"
+#include "base/utf8.h"
+#include "json/path.h"
+#include "sse/sse.h"
+
+#define ENTRY_NESTING 16                    /* the levels that an entry, or an API's answer, puts around a value */
+#define MAX_TOKENS ((int64_t)1000000000000) /* keeps sums of what a provider claims from overflowing */
+
+bool tape_wants_header(str_t name)
+{
+    return tape_keeps_header(name) || str_is(name, "content-encoding");
+}
+
+bool tape_keeps_header(str_t name)
+{
+    return str_is(name, "content-type") || str_is(name, "anthropic-version") || str_is(name, "anthropic-beta") ||
+           str_is(name, "openai-beta");
+}
+
+static bool fits(const json_t *value, size_t levels)
+{
+    size_t count = json_count(value);
+    if (count > 0 && levels == 0)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        if (!fits(value->type == JSON_ARRAY ? value->items[i] : value->members[i].value, levels - 1))
+            return false;
+    }
+    return true;
+}
+
+json_t *tape_parse_value(arena_t *arena, str_t text)
+{
+    const size_t levels = JSON_MAX_DEPTH - ENTRY_NESTING;
+    err_t ignored;
+    json_t *value = json_parse(arena, text, &ignored);
+    return value && (text.len <= 2 * levels || fits(value, levels)) ? value : NULL;
+}
+
+json_t *tape_parse_or_text(arena_t *arena, str_t text)
+{
+    json_t *value = tape_parse_value(arena, text);
+    return value ? value : json_string_ref(arena, utf8_repair(arena, text.ptr ? text : STR("")));
+}
+
+static bool is_encoded(str_t encoding)
+{
+    encoding = str_trim(encoding);
+    return encoding.len > 0 && !str_eq_nocase(encoding, STR("identity"));
+}
+
+bool tape_request_body(arena_t *arena, const tape_request_t *request, str_t *body, err_t *err)
+{
+    *body = request->body;
+    for (size_t i = 0; i < request->header_count; i++) {
+        tape_header_t header = request->headers[i];
+        if (!str_is(header.name, "content-encoding") || !is_encoded(header.value))
+            continue;
+        buf_t plain = {0};
+        if (!compress_decode(&plain, str_trim(header.value), *body, TAPE_MAX_DECODED_BYTES, err)) {
+            buf_free(&plain);
+            return err_wrap(err, "the request's body");
+        }
+        *body = buf_finish(&plain, arena);
+    }
+    return true;
+}
+
+static json_t *parse_events(arena_t *arena, str_t stream)
+{
+    json_t *events = json_array(arena);
+    sse_event_t event;
+    for (str_t rest = str_skip_bom(stream); sse_next(arena, &rest, &event);) {
+        json_t *stored = json_push(arena, events, json_object(arena));
+        json_set(arena, stored, "data", event.data.ptr ? tape_parse_or_text(arena, event.data) : json_null(arena));
+        json_set(arena, stored, "event",
+                 event.name.ptr ? json_string_ref(arena, utf8_repair(arena, event.name)) : json_null(arena));
+    }
+    return events;
+}
+
+json_t *tape_parse_answer(arena_t *arena, const tape_answer_t *answer, err_t *err)
+{
+    str_t body = answer->body;
+    if (is_encoded(answer->content_encoding)) {
+        buf_t plain = {0};
+        bool whole = compress_decode(&plain, str_trim(answer->content_encoding), body, TAPE_MAX_DECODED_BYTES, err);
+        body = buf_finish(&plain, arena);
+        if (!whole && !answer->truncated) {
+            err_prepend(err, "the answer's body");
+            return NULL;
+        }
+    }
+
+    json_t *resp = json_object(arena);
+    json_t *headers = json_set(arena, resp, "headers", json_object(arena));
+    json_set(arena, resp, "status", json_int(arena, answer->status));
+    if (answer->content_type.len > 0)
+        json_set(arena, headers, "content-type", json_string(arena, utf8_repair(arena, answer->content_type)));
+    if (str_starts_nocase(answer->content_type, STR("text/event-stream")))
+        json_set(arena, resp, "sse", parse_events(arena, body));
+    else
+        json_set(arena, resp, "body", tape_parse_or_text(arena, body));
+    if (answer->truncated)
+        json_set(arena, resp, "truncated", json_bool(arena, true));
+    return resp;
+}
+
+tape_payloads_t tape_payloads(arena_t *arena, const json_t *resp)
+{
+    tape_payloads_t payloads = {0};
+    const json_t *events = json_get(resp, "sse");
+    json_t *body = json_get(resp, "body");
+    for (size_t i = 0; i < json_count(events); i++) {
+        json_t *data = json_get(json_at(events, i), "data");
+        if (data)
+            LIST_PUSH(arena, &payloads, data);
+    }
+    if (body)
+        LIST_PUSH(arena, &payloads, body);
+    return payloads;
+}
+
+static void merge_usage(arena_t *arena, json_t *usage, const json_t *newer)
+{
+    for (size_t i = 0; i < newer->count; i++) {
+        json_member_t field = newer->members[i];
+        /* A later event says null for a count that it does not repeat. */
+        if (field.value->type != JSON_NULL || !json_get_str(usage, field.key))
+            json_set_str(arena, usage, field.key, field.value);
+    }
+}
+
+json_t *tape_usage(arena_t *arena, const rules_api_t *api, const json_t *resp)
+{
+    if (!api)
+        return NULL;
+    json_t *usage = json_object(arena);
+    json_places_t places = {0};
+    tape_payloads_t payloads = tape_payloads(arena, resp);
+    for (size_t i = 0; i < payloads.count; i++) {
+        for (size_t j = 0; j < api->usage.count; j++)
+            json_path_find(arena, payloads.items[i], api->usage.items[j], &places);
+    }
+    for (size_t i = 0; i < places.count; i++) {
+        if (json_is(places.items[i].value, JSON_OBJECT))
+            merge_usage(arena, usage, places.items[i].value);
+    }
+    return usage->count > 0 ? json_copy(arena, usage) : NULL;
+}
+
+static int64_t token_count(const json_t *value)
+{
+    int64_t count = json_as_int(value, 0);
+    return count < 0 ? 0 : count > MAX_TOKENS ? MAX_TOKENS : count;
+}
+
+static int64_t sum_at(const json_t *usage, const str_list_t *paths)
+{
+    int64_t sum = 0;
+    for (size_t i = 0; i < paths->count; i++)
+        sum += token_count(json_path_get(usage, paths->items[i]));
+    return sum;
+}
+
+tape_tokens_t tape_usage_tokens(const rules_api_t *api, const json_t *usage)
+{
+    if (!api || !usage)
+        return (tape_tokens_t){0};
+    return (tape_tokens_t){sum_at(usage, &api->input_tokens), sum_at(usage, &api->output_tokens),
+                           sum_at(usage, &api->cache_read_tokens), sum_at(usage, &api->cache_write_tokens)};
+}
+
+void tape_tokens_add(tape_tokens_t *sum, tape_tokens_t more)
+{
+    sum->input += more.input;
+    sum->output += more.output;
+    sum->cache_read += more.cache_read;
+    sum->cache_write += more.cache_write;
+}
+
+json_t *tape_tokens_json(arena_t *arena, tape_tokens_t tokens)
+{
+    json_t *json = json_object(arena);
+    json_set(arena, json, "cache_read", json_int(arena, tokens.cache_read));
+    json_set(arena, json, "cache_write", json_int(arena, tokens.cache_write));
+    json_set(arena, json, "input", json_int(arena, tokens.input));
+    json_set(arena, json, "output", json_int(arena, tokens.output));
+    return json;
+}
+
+tape_tokens_t tape_tokens_read(const json_t *tokens)
+{
+    return (tape_tokens_t){token_count(json_get(tokens, "input")), token_count(json_get(tokens, "output")),
+                           token_count(json_get(tokens, "cache_read")), token_count(json_get(tokens, "cache_write"))};
+}
+
+str_t tape_request_model(arena_t *arena, const rules_api_t *api, str_t path, const json_t *body)
+{
+    pattern_match_t match;
+    str_t model = STR_NONE;
+    if (api && api->model_path) {
+        if (pattern_find(api->model_path, path, 0, &match) == PATTERN_MATCH)
+            model = str_slice(path, match.group_start, match.group_end);
+    } else {
+        const json_t *field = json_get_str(body, api && api->model_field.ptr ? api->model_field : STR("model"));
+        model = json_as_str(json_is(field, JSON_RAW) ? tape_parse_value(arena, field->text) : field);
+    }
+    return model.ptr ? utf8_prefix(model, TAPE_MAX_MODEL_BYTES) : model;
+}

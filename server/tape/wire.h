@@ -1,0 +1,38 @@
+/* Reading what went over the wire into a tape's shapes. Nothing here is redacted. */
+#pragma once
+
+#include "rules/rules.h"
+#include "tape/call.h"
+
+typedef struct {
+    int64_t input, output, cache_read, cache_write;
+} tape_tokens_t;
+
+/* JSON that will still parse once it is nested in an entry, else NULL. */
+json_t *tape_parse_value(arena_t *arena, str_t text);
+
+/* The same, or else the text as a string. */
+json_t *tape_parse_or_text(arena_t *arena, str_t text);
+
+/* The body without its content-encoding. */
+bool tape_request_body(arena_t *arena, const tape_request_t *request, str_t *body, err_t *err);
+
+/* A tape's `resp`. */
+json_t *tape_parse_answer(arena_t *arena, const tape_answer_t *answer, err_t *err);
+
+/* Where a wire format's answer paths start: each event's data, or the body. */
+typedef LIST(json_t *) tape_payloads_t;
+tape_payloads_t tape_payloads(arena_t *arena, const json_t *resp);
+
+/* The last value of each field of the answer's usage objects, or NULL. It shares nothing with `resp`. */
+json_t *tape_usage(arena_t *arena, const rules_api_t *api, const json_t *resp);
+
+/* `api` and `usage` may be NULL. */
+tape_tokens_t tape_usage_tokens(const rules_api_t *api, const json_t *usage);
+
+void tape_tokens_add(tape_tokens_t *sum, tape_tokens_t more);
+json_t *tape_tokens_json(arena_t *arena, tape_tokens_t tokens);
+tape_tokens_t tape_tokens_read(const json_t *tokens);
+
+/* The model that a request names, or STR_NONE. `body` may have raw members. */
+str_t tape_request_model(arena_t *arena, const rules_api_t *api, str_t path, const json_t *body);
