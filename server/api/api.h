@@ -71,6 +71,9 @@ const char *api_query(const api_request_t *request, const char *name);
 bool api_query_int(const api_request_t *request, const char *name, int64_t min, int64_t max, int64_t *out, err_t *err);
 str_t api_header(const api_request_t *request, const char *name);
 
+/* The token's person, for the audit log. */
+const char *api_actor(const api_request_t *request);
+
 typedef enum {
     API_TEXT,     /* a string of 1 to 4,096 bytes, with no NUL */
     API_ID,       /* a string that is safe in a file name */
@@ -93,7 +96,8 @@ typedef struct api_field {
  * field is left out. With `fields` NULL, any object. */
 json_t *api_body(api_request_t *request, const api_field_t *fields, err_t *err);
 
-/* Each gives true, for `return api_reply(…)`. Bytes are not copied: they are in the arena, or static. */
+/* Each gives true, for `return api_reply(…)`. Bytes are not copied: they are in the arena, or static. An error's
+ * `code` may be NULL for the usual one of its status. */
 bool api_reply(api_request_t *request, int status, const json_t *value);
 bool api_reply_bytes(api_request_t *request, int status, const char *content_type, str_t bytes);
 bool api_reply_error(api_request_t *request, int status, const char *code, const char *message);

@@ -1,4 +1,5 @@
 #include "base/arena.h"
+#include "base/buf.h"
 
 #include <sanitizer/asan_interface.h>
 #include <stdalign.h>
@@ -145,4 +146,15 @@ void arena_free(arena_t *arena)
         older = block->older;
         free(block);
     }
+}
+
+str_t arena_replace(arena_t *arena, str_t text, str_t from, str_t to)
+{
+    buf_t out = {0};
+    for (size_t at; (at = str_find(text, from)) != STR_NOT_FOUND; text = str_slice(text, at + from.len, text.len)) {
+        buf_add(&out, str_slice(text, 0, at));
+        buf_add(&out, to);
+    }
+    buf_add(&out, text);
+    return buf_finish(&out, arena);
 }

@@ -39,6 +39,9 @@ char *arena_cstr(arena_t *arena, str_t text);
 PRINTF_LIKE(2, 3) char *arena_printf(arena_t *arena, const char *format, ...);
 PRINTF_LIKE(2, 0) char *arena_vprintf(arena_t *arena, const char *format, va_list args);
 
+/* A copy of `text` with `to` in place of each `from`, which is not empty; followed by a NUL. */
+str_t arena_replace(arena_t *arena, str_t text, str_t from, str_t to);
+
 /* Forgets every allocation, and keeps one block of moderate size for the next piece of work. */
 void arena_reset(arena_t *arena);
 void arena_free(arena_t *arena);

@@ -207,6 +207,8 @@ static bool run_command(line_t *line, err_t *err)
     cli->config = config;
     bool ok = cli->command->run(cli, err);
     secrets_release(cli->secrets);
+    if (cli->db)
+        db_close(cli->db);
     config_free(config);
     return ok;
 }

@@ -3,6 +3,7 @@
 
 #include "config/secrets.h"
 #include "config/settings.h"
+#include "store/db.h"
 
 #define CLI_EXIT_FAILED 1
 #define CLI_EXIT_USAGE 2
@@ -56,6 +57,7 @@ struct cli {
 
     LIST(cli_given_t) given;
     secrets_t *secrets; /* use cli_secrets */
+    db_t *db;           /* use cli_store */
 };
 
 /* Every layer's table of settings, and every command; each ended by NULL. */
@@ -99,6 +101,7 @@ typedef enum {
 
 /* Whether `fd` is a terminal that wants colour: not under NO_COLOR or TERM=dumb. */
 bool cli_has_colour(int fd);
+void cli_keep_colour(int fd); /* it now leads to a terminal through a pager */
 
 /* The escape sequence for a style, or "" where `fd` has no colour. */
 const char *cli_style(int fd, cli_style_t style);

@@ -81,6 +81,13 @@ static bool list_rules(cli_t *cli, err_t *err)
     return true;
 }
 
+static const cli_flag_t try_flags[] = {
+    {.name = "tape", .value = "RUN", .help = "Try the rules on all that a tape holds, in place of a text."},
+    {.name = "harness", .value = "NAME", .help = "Also apply that agent's own rules."},
+    {.name = "api", .value = "NAME", .help = "Also apply that wire format's own rules."},
+    {0},
+};
+
 static const cli_flag_t new_flags[] = {
     {.name = "type", .value = "TYPE", .help = "placeholder (the default), secret or loosener."},
     {.name = "pattern", .value = "PCRE2", .help = "What it matches. Needs --example."},
@@ -94,6 +101,17 @@ static const cli_flag_t test_flags[] = {
 };
 
 static const cli_command_t subcommands[] = {
+    {.name = "try",
+     .summary = "Show what the rules do to a text or a tape, and which rule does it",
+     .usage = "[TEXT | --tape RUN]",
+     .description = "Without TEXT, or with -, it reads standard input. A secret that matches is never printed.",
+     .examples = "tapegate rules try 'made /tmp/build-x81 at 2026-10-16T15:02:11Z'\nenv | tapegate rules try\n"
+                 "tapegate rules try --site-rules my-rules --tape last",
+     .flags = try_flags,
+     .settings = "rules site_rules data secrets",
+     .max_args = 1,
+     .json = true,
+     .run = rules_cli_try},
     {.name = "ls",
      .summary = "List the rules in force, in the order in which they apply",
      .examples = "tapegate rules ls --site-rules /etc/tapegate/rules",

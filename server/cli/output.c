@@ -43,9 +43,17 @@ void cli_note(const char *format, ...)
     buf_free(&line);
 }
 
+static int paged_fd = -1;
+
+void cli_keep_colour(int fd)
+{
+    paged_fd = fd;
+}
+
 bool cli_has_colour(int fd)
 {
-    return str_of(getenv("NO_COLOR")).len == 0 && !str_is(str_of(getenv("TERM")), "dumb") && isatty(fd);
+    return str_of(getenv("NO_COLOR")).len == 0 && !str_is(str_of(getenv("TERM")), "dumb") &&
+           (fd == paged_fd || isatty(fd));
 }
 
 const char *cli_style(int fd, cli_style_t style)

@@ -37,7 +37,3 @@ json_t *trial_text(trial_t *trial, arena_t *arena, str_t text, scrub_mode_t mode
 
 /* Gives {body, matches}. */
 json_t *trial_loosen_body(const trial_t *trial, arena_t *arena, const json_t *body, err_t *err);
-
-/* Gives {steps, matches, stored}: matches that also have `step` and `pointer`, and for each kind of placeholder that
- * the tape already holds, {placeholder, rule, count}. */
-json_t *trial_tape(trial_t *trial, arena_t *arena, const char *folder, err_t *err);

@@ -4,6 +4,7 @@
 #include "config/shipped.h"
 #include "json/path.h"
 #include "rules/program.h"
+#include "tape/shape.h"
 
 static str_t text_at(const json_t *args, size_t index)
 {
@@ -37,6 +38,24 @@ static bool engine_loosen(void *bundle, arena_t *arena, const json_t *args, json
         *result = trial_loosen_body(&trial, arena, json_at(args, 0), err);
     trial_close(&trial);
     return *result;
+}
+
+/* (body, {api?, harness?}) */
+static bool engine_shape(void *bundle, arena_t *arena, const json_t *args, json_t **result, err_t *err)
+{
+    const json_t *run = json_at(args, 1);
+    tape_shaped_by_t rules = {0};
+    if (!json_is(json_at(args, 0), JSON_OBJECT))
+        return err_set(err, ERR_USAGE, "argument 1 must be a request's body");
+    *result = json_object(arena);
+    json_t *body = json_set(arena, *result, "body", json_copy(arena, json_at(args, 0)));
+    json_t *matches = json_set(arena, *result, "matches", json_array(arena));
+    if (!tape_shape(bundle, json_as_cstr(arena, json_get(run, "api")), json_as_cstr(arena, json_get(run, "harness")),
+                    arena, body, &rules, err))
+        return false;
+    for (size_t i = 0; i < rules.count; i++)
+        json_set(arena, json_push(arena, matches, json_object(arena)), "rule", json_cstr(arena, rules.items[i]->name));
+    return true;
 }
 
 /* ({api?, harness?}) -> the name of the delta rule in force */
@@ -158,10 +177,19 @@ static bool engine_list(void *bundle, arena_t *arena, const json_t *args, json_t
 }
 
 static const rules_export_t engine[] = {
-    {"scrub", engine_scrub}, {"delta", engine_delta},   {"call", engine_call},
-    {"route", engine_route}, {"error", engine_error},   {"is_subscription", engine_is_subscription},
-    {"find", engine_find},   {"decode", engine_decode}, {"encode", engine_encode},
-    {"list", engine_list},   {"loosen", engine_loosen}, {0},
+    {"scrub", engine_scrub},
+    {"delta", engine_delta},
+    {"call", engine_call},
+    {"route", engine_route},
+    {"error", engine_error},
+    {"is_subscription", engine_is_subscription},
+    {"find", engine_find},
+    {"decode", engine_decode},
+    {"encode", engine_encode},
+    {"list", engine_list},
+    {"loosen", engine_loosen},
+    {"shape", engine_shape},
+    {0},
 };
 
 static json_t *runner_options(const cli_t *cli, const char *support)

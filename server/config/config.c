@@ -259,3 +259,12 @@ const config_setting_t *config_find_flag(const config_setting_t *const *tables, 
                 return setting;
     return NULL;
 }
+
+void config_secret_names(const config_t *config, arena_t *arena, str_list_t *names)
+{
+    for (size_t i = 0; i < config->slots.count; i++) {
+        const slot_t *slot = &config->slots.items[i];
+        if (slot->setting->type == CONFIG_SECRET && slot->text)
+            LIST_PUSH(arena, names, str_of(slot->text));
+    }
+}

@@ -63,6 +63,9 @@ double config_number(const config_t *config, const char *key);
 size_t config_choice(const config_t *config, const char *key);       /* its place in `choices`, from 0 */
 const json_t *config_value(const config_t *config, const char *key); /* any type; lists and maps hold strings */
 
+/* Adds the secrets that settings name. */
+void config_secret_names(const config_t *config, arena_t *arena, str_list_t *names);
+
 /* Where it was set ("--listen", "TAPEGATE_DATA", "/etc/tapegate.yaml:12"), or NULL if it is the default. */
 const char *config_origin(const config_t *config, const char *key);
 

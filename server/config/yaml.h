@@ -34,6 +34,24 @@ yaml_t *yaml_read(arena_t *arena, const char *path, err_t *err);
 /* NULL unless `map` is a map with that key. */
 yaml_t *yaml_get(const yaml_t *map, const char *key);
 
+/* The text under that key, or NULL. */
+static inline const char *yaml_text(const yaml_t *map, const char *key)
+{
+    const yaml_t *node = yaml_get(map, key);
+    return node && node->kind == YAML_TEXT ? node->text : NULL;
+}
+
+/* Runs the statement that follows with `child` as each child of `node`, which may be NULL. */
+#define YAML_EACH(child, node)                                                                                         \
+    for (const yaml_t *child##_parent = (node), *(child) = yaml_child(child##_parent, 0); child##_parent;              \
+         child##_parent = NULL)                                                                                        \
+        for (size_t child##_at = 0; (child); (child) = yaml_child(child##_parent, ++child##_at))
+
+static inline const yaml_t *yaml_child(const yaml_t *node, size_t index)
+{
+    return node && index < node->children.count ? node->children.items[index] : NULL;
+}
+
 /* An ERR_USAGE that starts with the node's file and line. yaml_refuse gives false. */
 PRINTF_LIKE(3, 4) void yaml_format_error(const yaml_t *node, err_t *err, const char *format, ...);
 #define yaml_refuse(node, err, ...) (yaml_format_error(node, err, __VA_ARGS__), err_false())

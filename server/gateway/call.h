@@ -42,6 +42,7 @@ typedef struct {
     str_t content_type, body;
     const tape_header_t *headers; /* more, such as x-should-retry */
     size_t header_count;
+    bool cut; /* break the stream after the body, where it would end */
 } gateway_response_t;
 
 /* One of `forward` and `respond` is called, once, perhaps before gateway_call_start returns. None is called after
@@ -59,8 +60,8 @@ gateway_call_t *gateway_call_new(gateway_t *gateway, const gateway_head_t *head,
                                  const gateway_relay_t *relay, void *context);
 void gateway_call_start(gateway_call_t *call);
 
-/* After `forward`: whether a request header is one where a key or the bearer may stand, and so is not sent on. */
-bool gateway_call_drops_header(const gateway_call_t *call, str_t name);
+/* After `forward`: whether a request header holds the bearer or is one where a key may stand, and so is not sent on. */
+bool gateway_call_drops_header(const gateway_call_t *call, tape_header_t header);
 
 /* The provider's answer begins. Call it before the client gets any of it: from here the call is a step or a gap. */
 void gateway_call_answer(gateway_call_t *call, int status, str_t content_type, str_t content_encoding);

@@ -24,6 +24,10 @@ gateway_t *gateway_open(const config_t *config, err_t *err);
  * it. Other runs stay open, and go on in the next process. */
 void gateway_close(gateway_t *gateway);
 
+/* For a server: from now on it ends expired grants, finishes abandoned runs, retries the outbox and removes old tapes.
+ */
+void gateway_keep_house(gateway_t *gateway);
+
 /* Where the model port listens, with no path. Grants name it unless HANGAR_GATEWAY_URL is set. Before any grant. */
 void gateway_set_listen_url(gateway_t *gateway, const char *url);
 
@@ -54,7 +58,8 @@ typedef struct {
     secrets_t *secrets;
     harness_registry_t *registry;
     scrub_redactor_t *redactor;
-    str_list_t key_names; /* every secret that may hold a provider's key, each followed by a NUL */
+    str_list_t key_names;     /* every secret that an agent must not see, each followed by a NUL */
+    str_list_t secret_values; /* what the redactor looks for */
     double loaded_at;
 } gateway_setup_t;
 
@@ -64,6 +69,20 @@ void gateway_setup_release(const gateway_setup_t *setup);
 
 /* Loads and checks all that gateway_open would, and starts nothing. */
 const gateway_setup_t *gateway_setup_load(const config_t *config, err_t *err);
+
+/* ERR_USAGE lists the known ones. */
+const rules_provider_t *gateway_find_provider(const rules_bundle_t *bundle, str_t name, err_t *err);
+
+/* Where a provider's calls go; absent if nothing says. */
+str_t gateway_upstream(const config_t *config, const rules_provider_t *provider);
+
+/* A provider's real key, from `credential` (may be NULL) or its usual secret; absent for a provider that takes none.
+ * ERR_NOT_FOUND if it is not set; ERR_DENIED for a credential that is not listed, and for a subscription login. */
+bool gateway_provider_key(const config_t *config, const gateway_setup_t *setup, const rules_provider_t *provider,
+                          const char *credential, str_t *key, err_t *err);
+
+/* The bundle that has this digest if it is on this machine, else NULL. Gives a reference. */
+rules_bundle_t *gateway_find_bundle(gateway_t *gateway, str_t digest);
 
 /* Something else that a reload renews, such as certificates. After `prepare` succeeds, `settle` says whether the whole
  * reload did. Both run on the reloading thread. */
@@ -85,12 +104,15 @@ void gateway_reload_soon(gateway_t *gateway);
 
 /* ---- Grants ---- */
 
+#define GATEWAY_MAX_ID_BYTES 99 /* two of them name a folder */
+
 typedef struct {
     /* Of these: provider or harness, and any of credential, session_id, run_id, sandbox_id, requester, harness_digest,
      * cwd, home, untrusted_reasons, options and extra. Ids that are left out are made up. */
     store_grant_t fields;
     double ttl_seconds; /* 0 for the grants.ttl setting */
     bool owned;         /* it never expires, and ends when this process does, however that happens */
+    bool keyless;       /* its calls never reach the provider */
     const char *actor;
 } gateway_grant_request_t;
 
@@ -111,7 +133,8 @@ bool gateway_grant_change(gateway_t *gateway, arena_t *arena, const char *id, co
 /* Ends its calls in flight and finishes its runs. Safe to repeat. */
 bool gateway_grant_revoke(gateway_t *gateway, const char *id, const char *actor, err_t *err);
 
-/* The live grant of a bearer, for routes other than model calls; ERR_DENIED says why there is none. See `stopped`. */
+/* The live grant of a bearer, for routes other than model calls; ERR_DENIED says why there is none. Its `run` is
+ * where its calls go now. See `stopped`. */
 bool gateway_grant_of_bearer(gateway_t *gateway, arena_t *arena, str_t bearer, store_grant_t *grant, err_t *err);
 
 /* ---- Runs ---- */
@@ -133,7 +156,8 @@ bool gateway_run_stop(gateway_t *gateway, const char *run, const char *reason, e
 /* Deletes a finished run and its folder. */
 bool gateway_run_remove(gateway_t *gateway, const char *run, err_t *err);
 
-/* Runs `work` on the run's worker, after all that is queued for it, and waits. See stage.h for what it can do there. */
+/* Runs `work` (may be NULL) on the run's worker, after all that is queued for it, and waits. See stage.h for what it
+ * can do there. */
 typedef bool (*gateway_work_t)(gateway_run_t *run, void *context, err_t *err);
 bool gateway_with_run(gateway_t *gateway, const char *run, gateway_work_t work, void *context, err_t *err);
 

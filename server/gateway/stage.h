@@ -15,20 +15,23 @@ typedef enum {
 
 typedef struct {
     gateway_t *gateway;
+    const gateway_setup_t *setup;
     gateway_run_t *run;
     const store_grant_t *grant;
     const rules_provider_t *provider;
     const rules_api_t *api; /* NULL for a route that is not recorded */
     arena_t *arena;         /* lives as long as the call */
+    arena_t *scratch;       /* lives until the stages have decided */
     void **state;           /* this stage's own, for this run: NULL at first, and again after the run was put away */
 
     /* To rewrite the call, set its path or body (plain, in the arena): that is what is forwarded and recorded. */
     tape_request_t request;
     json_t *extra; /* an object: more fields for the entry */
 
-    gateway_verdict_t verdict; /* GATEWAY_FORWARD at first */
-    tape_answer_t answer;      /* to serve; to refuse, its status, and the message as its body */
-    bool record;               /* what is served also goes on the run's tape */
+    gateway_verdict_t verdict;   /* GATEWAY_FORWARD at first */
+    tape_answer_t answer;        /* to serve; to refuse, its status, and the message as its body */
+    LIST(tape_header_t) headers; /* more, for what is served */
+    bool record;                 /* what is served also goes on the run's tape */
 } gateway_parked_t;
 
 /* Only `wants` is required. */

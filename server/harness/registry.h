@@ -5,11 +5,13 @@
 #include "json/json.h"
 #include "rules/rules.h"
 
+#define HARNESS_OWN_GATEWAY "tapegate" /* our name in the catalog of gateways */
+
 typedef struct harness_registry harness_registry_t;
 
 typedef struct {
     const char *name;
-    const char *provider;
+    const char *provider;       /* may be NULL if its route names another gateway */
     const char *digest;         /* "sha256:…", of the entry and of the gateway that it names */
     int miss_status;            /* the status that stops it when a replay has no answer */
     const struct yaml *entry;   /* checked at load; config/yaml.h */
@@ -36,6 +38,12 @@ const harness_t *harness_find(const harness_registry_t *registry, str_t name, er
 
 /* The harness that a command line starts, also through a launcher such as npx; NULL if none. */
 const harness_t *harness_recognise(const harness_registry_t *registry, char *const *command);
+
+/* The place in `command` of the word that names this harness's program, or STR_NOT_FOUND. */
+size_t harness_find_program(const harness_registry_t *registry, const harness_t *harness, char *const *command);
+
+/* Whether a variable is among `provider_env_keys`, and so may hold a key or a provider's address. */
+bool harness_is_provider_variable(const harness_registry_t *registry, str_t name);
 
 /* The variables that send an agent's calls through a grant: the harness's, or with none (NULL) those that the
  * provider's SDKs read. `gateway_url` is the model port's, with no path. Reads no other secret than `token`.

@@ -101,7 +101,16 @@ static void end_answer(http_relay_t *relay, bool whole)
 static void on_respond(void *context, const gateway_response_t *response)
 {
     http_relay_t *relay = context;
-    http_answer(relay->connection, response);
+    if (response->cut) {
+        buf_t headers = {0};
+        http_add_header(&headers, STR("content-type"), response->content_type);
+        http_answer_head(relay->connection, response->status, STR(""), buf_str(&headers), HTTP_NO_LENGTH);
+        http_answer_data(relay->connection, response->body);
+        http_answer_end(relay->connection, false);
+        buf_free(&headers);
+    } else {
+        http_answer(relay->connection, response);
+    }
     end_relay(relay, true);
 }
 
@@ -205,11 +214,13 @@ static void on_done(void *user, client_result_t result, const char *why)
 
 /* ---- To the provider ---- */
 
-static bool is_sent_on(const http_relay_t *relay, const gateway_forward_t *forward, str_t name, str_t hop_names)
+static bool is_sent_on(const http_relay_t *relay, const gateway_forward_t *forward, tape_header_t header,
+                       str_t hop_names)
 {
+    str_t name = header.name;
     return !http_is_hop_header(name, hop_names) && !str_is(name, "host") && !str_is(name, "expect") &&
            !str_is(name, "accept-encoding") && !(forward->rewritten && str_is(name, "content-encoding")) &&
-           !gateway_call_drops_header(relay->call, name);
+           !gateway_call_drops_header(relay->call, header);
 }
 
 static size_t choose_headers(const http_relay_t *relay, const gateway_forward_t *forward, client_header_t *chosen)
@@ -222,7 +233,7 @@ static size_t choose_headers(const http_relay_t *relay, const gateway_forward_t 
         if (str_is(header->name, "connection"))
             hop_names = header->value;
     for (const tape_header_t *header = request->headers; header < end; header++)
-        if (is_sent_on(relay, forward, header->name, hop_names))
+        if (is_sent_on(relay, forward, *header, hop_names))
             chosen[count++] = (client_header_t){header->name, header->value};
     chosen[count++] = (client_header_t){STR("accept-encoding"), STR("identity")};
     if (forward->key_header.len)

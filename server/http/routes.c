@@ -40,7 +40,7 @@ void http_refuse(http_connection_t *connection, int status, const char *message)
 static void on_api_answer(void *context, const api_response_t *response)
 {
     http_answer(context, &(gateway_response_t){response->status, response->content_type, response->body,
-                                               response->headers.items, response->headers.count});
+                                               response->headers.items, response->headers.count, false});
 }
 
 static void on_api_hangup(void *context)

@@ -265,3 +265,19 @@ const char *http_server_admin_url(const http_server_t *server)
 {
     return server->ports[API_ADMIN_PORT].url;
 }
+
+bool http_check_settings(const config_t *config, err_t *err)
+{
+    static const char *const sections[] = {"tls", "admin_tls"};
+    http_server_t *server = NEW(http_server_t);
+    client_t *client = client_open(&(client_options_t){.ca_file = config_text(config, "ca_file")}, err);
+    bool ok = client || config_blame(config, "ca_file", err);
+    for (size_t i = 0; ok && i < COUNT_OF(sections); i++) {
+        ok = http_tls_open(server, &server->ports[i].tls, config, sections[i], err);
+        SSL_CTX_free(server->ports[i].tls.context);
+    }
+    client_close(client);
+    arena_free(&server->arena);
+    free(server);
+    return ok;
+}

@@ -37,3 +37,6 @@ bool http_server_is_drained(const http_server_t *server);
 /* Drains, gives calls in flight up to `drain_ms` to end, cuts the rest, and frees the server. When it returns
  * the gateway has been handed every call. */
 void http_server_stop(http_server_t *server, int64_t drain_ms);
+
+/* Loads the certificates as starting would, and binds nothing. */
+bool http_check_settings(const config_t *config, err_t *err);

@@ -55,8 +55,8 @@ static uint16_t pair_at(const void *bytes)
 
 static void add_pair(prefilter_t *filter, arena_t *arena, const prefilter_entry_t *entry, uint16_t pair)
 {
-    __typeof__(filter->buckets[0]) *bucket = &filter->buckets[pair % PREFILTER_BUCKETS];
-    filter->pairs[pair] = 1;
+    prefilter_bucket_t *bucket = &filter->buckets[pair % filter->bucket_count];
+    filter->pairs[pair & filter->mask] = 1;
     if (bucket->count == 0 || bucket->items[bucket->count - 1] != entry)
         LIST_PUSH(arena, bucket, entry);
 }
@@ -72,6 +72,14 @@ static void add_lead(prefilter_t *filter, arena_t *arena, const lead_t *lead, si
         for (int second = 0; second < 256 && byteset_has(&pair[0], (uint8_t)first); second++)
             if (byteset_has(&pair[1], (uint8_t)second))
                 add_pair(filter, arena, entry, pair_at((uint8_t[]){(uint8_t)first, (uint8_t)second}));
+}
+
+void prefilter_init(prefilter_t *filter, arena_t *arena, bool small)
+{
+    filter->mask = small ? 0xfff : 0xffff;
+    filter->bucket_count = small ? 31 : 509;
+    filter->pairs = ARENA_ARRAY(arena, uint8_t, filter->mask + 1);
+    filter->buckets = ARENA_ARRAY(arena, prefilter_bucket_t, filter->bucket_count);
 }
 
 bool prefilter_add(prefilter_t *filter, arena_t *arena, const leads_t *leads, size_t target)
@@ -95,22 +103,25 @@ static bool entry_is_at(const prefilter_entry_t *entry, str_t text, size_t pair)
     return true;
 }
 
-static size_t next_pair(const uint8_t *pairs, str_t text, size_t at)
+static size_t next_pair(const prefilter_t *filter, str_t text, size_t at)
 {
+    const uint8_t *pairs = filter->pairs;
+    const unsigned mask = filter->mask;
     for (; at + 4 < text.len; at += 4) {
         const char *p = text.ptr + at;
-        if (pairs[pair_at(p)] | pairs[pair_at(p + 1)] | pairs[pair_at(p + 2)] | pairs[pair_at(p + 3)])
+        if (pairs[pair_at(p) & mask] | pairs[pair_at(p + 1) & mask] | pairs[pair_at(p + 2) & mask] |
+            pairs[pair_at(p + 3) & mask])
             break;
     }
-    while (at + 1 < text.len && !pairs[pair_at(text.ptr + at)])
+    while (at + 1 < text.len && !pairs[pair_at(text.ptr + at) & mask])
         at++;
     return at;
 }
 
 void prefilter_scan(const prefilter_t *filter, str_t text, prefilter_visit_t *visit, void *context)
 {
-    for (size_t at = 0; (at = next_pair(filter->pairs, text, at)) + 1 < text.len; at++) {
-        const __typeof__(filter->buckets[0]) *bucket = &filter->buckets[pair_at(text.ptr + at) % PREFILTER_BUCKETS];
+    for (size_t at = 0; (at = next_pair(filter, text, at)) + 1 < text.len; at++) {
+        const prefilter_bucket_t *bucket = &filter->buckets[pair_at(text.ptr + at) % filter->bucket_count];
         for (size_t i = 0; i < bucket->count; i++)
             if (entry_is_at(bucket->items[i], text, at))
                 visit(context, bucket->items[i]->target, at - bucket->items[i]->offset);

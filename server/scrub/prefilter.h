@@ -4,15 +4,17 @@
 
 #include "scrub/lead.h"
 
-#define PREFILTER_BUCKETS 509
-
 typedef struct prefilter_entry prefilter_entry_t;
+typedef LIST(const prefilter_entry_t *) prefilter_bucket_t;
 
-/* A zeroed one is ready. */
 typedef struct {
-    uint8_t pairs[UINT16_MAX + 1];
-    LIST(const prefilter_entry_t *) buckets[PREFILTER_BUCKETS];
+    uint8_t *pairs;
+    unsigned mask, bucket_count;
+    prefilter_bucket_t *buckets;
 } prefilter_t;
+
+/* A small one, for a few leads, lets pairs share a place in its table. */
+void prefilter_init(prefilter_t *filter, arena_t *arena, bool small);
 
 /* Copies the leads into the arena. False, with none added, if one of them would turn up nearly everywhere. */
 bool prefilter_add(prefilter_t *filter, arena_t *arena, const leads_t *leads, size_t target);

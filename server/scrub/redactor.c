@@ -15,10 +15,14 @@ struct scrub_redactor {
     const rules_t *rules;
     arena_t arena;
     stored_spellings_t spellings;
+    size_t shortest; /* of the stored values */
     size_t pattern_count;
     LIST(size_t) unfiltered; /* the patterns to run on every text */
     prefilter_t filter;
+    scrub_redactor_t *base; /* if set, the patterns are there, and only more spellings are here */
 };
+
+static atomic_uint_fast64_t last_id;
 
 static void add_pattern(scrub_redactor_t *redactor, arena_t *scratch, const pattern_t *pattern)
 {
@@ -33,9 +37,10 @@ static void add_pattern(scrub_redactor_t *redactor, arena_t *scratch, const patt
 static void build_filter(scrub_redactor_t *redactor)
 {
     arena_t scratch = {0};
-    for (size_t i = 0; i < redactor->rules->secrets.count; i++)
+    prefilter_init(&redactor->filter, &redactor->arena, redactor->base != NULL);
+    for (size_t i = 0; !redactor->base && i < redactor->rules->secrets.count; i++)
         add_pattern(redactor, &scratch, redactor->rules->secrets.items[i].pattern);
-    for (size_t i = 0; i < redactor->rules->placeholders.count; i++) {
+    for (size_t i = 0; !redactor->base && i < redactor->rules->placeholders.count; i++) {
         const rules_placeholder_t *rule = &redactor->rules->placeholders.items[i];
         add_pattern(redactor, &scratch, rule->known ? NULL : rule->pattern);
     }
@@ -47,18 +52,31 @@ static void build_filter(scrub_redactor_t *redactor)
     arena_free(&scratch);
 }
 
-scrub_redactor_t *scrub_redactor_new(rules_bundle_t *bundle, const str_t *secrets, size_t count)
+static scrub_redactor_t *make(rules_bundle_t *bundle, scrub_redactor_t *base, const str_t *secrets, size_t count)
 {
-    static atomic_uint_fast64_t last_id;
     scrub_redactor_t *redactor = NEW(scrub_redactor_t);
     atomic_init(&redactor->references, 1);
     redactor->id = atomic_fetch_add(&last_id, 1) + 1;
     redactor->bundle = rules_retain(bundle);
     redactor->rules = rules_of(bundle);
-    for (size_t i = 0; i < count; i++)
+    redactor->base = base;
+    redactor->shortest = SIZE_MAX;
+    for (size_t i = 0; i < count; i++) {
         stored_add_spellings(&redactor->arena, &redactor->spellings, secrets[i]);
+        redactor->shortest = secrets[i].len < redactor->shortest ? secrets[i].len : redactor->shortest;
+    }
     build_filter(redactor);
     return redactor;
+}
+
+scrub_redactor_t *scrub_redactor_new(rules_bundle_t *bundle, const str_t *secrets, size_t count)
+{
+    return make(bundle, NULL, secrets, count);
+}
+
+scrub_redactor_t *scrub_redactor_with(scrub_redactor_t *base, const str_t *secrets, size_t count)
+{
+    return make(base->bundle, scrub_redactor_retain(base), secrets, count);
 }
 
 scrub_redactor_t *scrub_redactor_retain(scrub_redactor_t *redactor)
@@ -73,6 +91,7 @@ void scrub_redactor_release(scrub_redactor_t *redactor)
         return;
     for (size_t i = 0; i < redactor->spellings.count; i++)
         crypto_wipe((char *)redactor->spellings.items[i].text.ptr, redactor->spellings.items[i].text.len);
+    scrub_redactor_release(redactor->base);
     rules_release(redactor->bundle);
     arena_free(&redactor->arena);
     free(redactor);
@@ -86,6 +105,7 @@ uint64_t scrub_redactor_id(const scrub_redactor_t *redactor)
 /* A pass over the plain view, or over the raw text. */
 typedef struct {
     const search_t *search;
+    const scrub_redactor_t *redactor; /* whose filter is scanning */
     str_t text;
     size_t *starts;
     scrub_edits_t matches;
@@ -94,7 +114,7 @@ typedef struct {
 static void note_start(pass_t *pass, size_t pattern, size_t start)
 {
     if (!pass->starts) {
-        size_t size = pass->search->redactor->pattern_count * sizeof(size_t);
+        size_t size = pass->redactor->pattern_count * sizeof(size_t);
         pass->starts = memset(arena_alloc(pass->search->arena, size), 0xff, size); /* STR_NOT_FOUND */
     }
     if (start < pass->starts[pattern])
@@ -104,7 +124,7 @@ static void note_start(pass_t *pass, size_t pattern, size_t start)
 static void visit_lead(void *context, size_t target, size_t start)
 {
     pass_t *pass = context;
-    const scrub_redactor_t *redactor = pass->search->redactor;
+    const scrub_redactor_t *redactor = pass->redactor;
     span_t span;
     if (target < redactor->pattern_count)
         note_start(pass, target, start);
@@ -114,7 +134,12 @@ static void visit_lead(void *context, size_t target, size_t start)
 
 static bool run_pass(pass_t *pass, scrub_mode_t mode)
 {
-    const scrub_redactor_t *redactor = pass->search->redactor;
+    const scrub_redactor_t *redactor = pass->redactor = pass->search->redactor;
+    if (redactor->base) {
+        if (pass->text.len >= redactor->shortest)
+            prefilter_scan(&redactor->filter, pass->text, visit_lead, pass);
+        redactor = pass->redactor = redactor->base;
+    }
     prefilter_scan(&redactor->filter, pass->text, visit_lead, pass);
     if (mode == SCRUB_OPAQUE)
         return true;

@@ -16,6 +16,10 @@
 typedef struct scrub_redactor scrub_redactor_t;
 
 scrub_redactor_t *scrub_redactor_new(rules_bundle_t *bundle, const str_t *secrets, size_t count);
+
+/* `base`, which is from scrub_redactor_new, and a few more values. It shares the tables of `base`, so it is small. */
+scrub_redactor_t *scrub_redactor_with(scrub_redactor_t *base, const str_t *secrets, size_t count);
+
 scrub_redactor_t *scrub_redactor_retain(scrub_redactor_t *redactor);
 void scrub_redactor_release(scrub_redactor_t *redactor);
 

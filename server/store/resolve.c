@@ -87,3 +87,15 @@ const char *store_resolve_run(arena_t *arena, const char *data, const char *url,
                found.steps + found.gaps > 0 ? ": its folder was removed" : " yet: it has made no call");
     return NULL;
 }
+
+bool store_run_delete(db_t *db, const char *data, const char *name, err_t *err)
+{
+    arena_t arena = {0};
+    store_run_t run;
+    bool ok = store_run_get(db, &arena, name, &run, err) &&
+              (run.finished_at > 0 || err_set(err, ERR_CONFLICT, "the run %s is still open", name)) &&
+              fs_remove(fs_parent(&arena, store_run_folder(&arena, data, name)), err) &&
+              store_run_remove(db, name, err);
+    arena_free(&arena);
+    return ok;
+}

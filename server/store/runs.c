@@ -4,16 +4,17 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/crypto.h"
 #include "store/record.h"
 
 #define COLUMNS                                                                                                        \
     "name, session_id, run_id, sandbox_id, provider, harness, harness_digest, cwd, home, rules, extra,"                \
     " untrusted_reasons, stopped, model, steps, gaps, bytes, input_tokens, output_tokens, cache_read_tokens,"          \
-    " cache_write_tokens, started_at, finished_at, sealed, delivered, listed_at"
+    " cache_write_tokens, started_at, finished_at, sealed, delivered, listed_at, index_digest"
 #define SELECT "SELECT " COLUMNS " FROM runs WHERE "
 #define INSERT                                                                                                         \
     "INSERT INTO runs (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16,"    \
-    " $17, $18, $19, $20, $21, $22, $23, $24, $25, $26) ON CONFLICT (name) DO "
+    " $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27) ON CONFLICT (name) DO "
 #define NEWEST_FIRST " ORDER BY started_at DESC, name DESC"
 #define FIELD(name, type, visibility)                                                                                  \
     {                                                                                                                  \
@@ -48,6 +49,7 @@ static const record_field_t fields[] = {
     FIELD(sealed, FLAG, SHOWN),
     FIELD(delivered, FLAG, PRIVATE),
     FIELD(listed_at, TIME, PRIVATE),
+    FIELD(index_digest, TEXT, PRIVATE),
 };
 static const record_shape_t shape = {fields, COUNT_OF(fields)};
 
@@ -98,12 +100,14 @@ bool store_run_summarize(db_t *db, const json_t *index, bool sealed, err_t *err)
 {
     arena_t arena = {0};
     store_run_t run = summary_of(&arena, index);
+    digest_t digest = run.finished_at > 0 ? sha256_of(json_text(&arena, index)) : (digest_t){""};
+    run.index_digest = run.finished_at > 0 ? digest.hex : NULL;
     run.sealed = sealed;
     bool ok = write_run(db,
                         INSERT "UPDATE SET untrusted_reasons = COALESCE($12, runs.untrusted_reasons), model = $14,"
                                " steps = $15, gaps = $16, bytes = $17, input_tokens = $18, output_tokens = $19,"
                                " cache_read_tokens = $20, cache_write_tokens = $21, finished_at = $23, sealed = $24,"
-                               " listed_at = $26 WHERE runs.finished_at IS NULL",
+                               " listed_at = $26, index_digest = $27 WHERE runs.finished_at IS NULL",
                         run, err);
     arena_free(&arena);
     return ok;
@@ -342,4 +346,17 @@ json_t *store_run_json(arena_t *arena, const store_run_t *run)
     json_set(arena, out, "untrusted", json_bool(arena, json_count(run->untrusted_reasons) > 0));
     json_set(arena, out, "untrusted_reasons", store_reasons_merge(arena, run->untrusted_reasons, NULL));
     return out;
+}
+
+bool store_run_check_seal(const store_run_t *run, const json_t *index, bool sealed, err_t *err)
+{
+    arena_t arena = {0};
+    bool same =
+        !run->name || !run->index_digest || strcmp(sha256_of(json_text(&arena, index)).hex, run->index_digest) == 0;
+    arena_free(&arena);
+    if (!same)
+        return err_set(err, ERR_BROKEN, "index: it is not the one that this gateway's store knows");
+    if (run->name && run->sealed && !sealed)
+        return err_set(err, ERR_BROKEN, "seal: this gateway's store knows the tape as sealed, and its seal is gone");
+    return true;
 }

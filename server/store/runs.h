@@ -14,6 +14,7 @@ typedef struct {
     int64_t steps, gaps, bytes, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens;
     double started_at, finished_at; /* finished_at is 0 while it is open */
     double listed_at;               /* when the summary last changed: retention counts from here */
+    const char *index_digest;       /* the hash of its final index */
     bool sealed;
     bool delivered; /* nothing is owed to the outbox */
 } store_run_t;
@@ -54,6 +55,9 @@ bool store_runs_list(db_t *db, arena_t *arena, const store_runs_page_t *page, st
 /* Brings the summary up to a tape's index, adding the row if there is none. */
 bool store_run_summarize(db_t *db, const json_t *index, bool sealed, err_t *err);
 
+/* ERR_BROKEN if a finished run's tape is no longer the one that its row knows. A row with no name knows nothing. */
+bool store_run_check_seal(const store_run_t *run, const json_t *index, bool sealed, err_t *err);
+
 /* The strings of two arrays (either may be NULL), each once, up to STORE_MAX_REASONS. */
 json_t *store_reasons_merge(arena_t *arena, const json_t *first, const json_t *second);
 
@@ -62,6 +66,9 @@ bool store_run_distrust(db_t *db, const char *name, const json_t *reasons, err_t
 bool store_run_set_stopped(db_t *db, const char *name, const char *reason, err_t *err);
 bool store_run_set_delivered(db_t *db, const char *name, err_t *err);
 bool store_run_remove(db_t *db, const char *name, err_t *err);
+
+/* Removes a finished run's folder and its row. ERR_CONFLICT for an open one. */
+bool store_run_delete(db_t *db, const char *data, const char *name, err_t *err);
 
 /* Names, a bounded number at a time: open runs that no grant can add to; finished ones that are owed to the outbox;
  * delivered ones that were finished or brought here before a time. */

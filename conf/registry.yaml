@@ -1,0 +1,215 @@
+# How each agent reaches a gateway. `record`, `replay`, grants and `provision` all read this file.
+#
+# Lay your own over it with --registry FILE: its gateways and harnesses replace those of the same name, whole, and its
+# lists add to these. docs/agents.md explains every key.
+version: 1
+
+# The only variables that a route's provider_env may set. `record` hands the agent none of the user's own.
+provider_env_keys:
+  - ANTHROPIC_API_KEY
+  - ANTHROPIC_AUTH_TOKEN
+  - ANTHROPIC_BASE_URL
+  - CODEX_API_KEY
+  - GEMINI_API_KEY
+  - GOOGLE_API_KEY
+  - GOOGLE_GEMINI_BASE_URL
+  - HANGAR_GATEWAY_URL
+  - OPENAI_API_BASE
+  - OPENAI_API_KEY
+  - OPENAI_BASE_URL
+  - OPENROUTER_API_KEY
+  - OPENROUTER_BASE_URL
+  - TAPEGATE_GRANT
+
+# Words that may stand before an agent's own name in a command.
+launchers: [bunx, dlx, env, nice, node, npx, pnpm, pnpx, timeout, yarn]
+
+alternative_gateways:
+  tapegate:
+    base_url_env: HANGAR_GATEWAY_URL
+    credential_env: TAPEGATE_GRANT
+    supports: [record, replay, tool_governance]
+
+# A hook's command ends in `|| exit 2`, so that a missing script denies too. Its timeout is longer than the script's.
+harnesses:
+  claude-code:
+    description: Anthropic's Claude Code
+    provider: anthropic
+    commands: [claude]
+    packages: ["@anthropic-ai/claude-code"]
+    miss_status: 412 # after a 400 it rewrites the request and tries again
+    env_model_vars: [ANTHROPIC_MODEL]
+    gateway_route:
+      gateway: tapegate
+      passthrough_path: /model/anthropic
+      container_env:
+        CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
+      provider_env:
+        ANTHROPIC_BASE_URL: ${gateway.base_url}${gateway.passthrough_path}
+        ANTHROPIC_API_KEY: ${secret:TAPEGATE_GRANT}
+        HANGAR_GATEWAY_URL: ${gateway.base_url}
+        TAPEGATE_GRANT: ${secret:TAPEGATE_GRANT}
+      config_files:
+        ${HOME}/.claude/settings.json: |
+          {
+            "hooks": {
+              "PreToolUse": [{
+                "matcher": "*",
+                "hooks": [{
+                  "type": "command",
+                  "command": "sh \"$HOME/.tapegate/hook.sh\" claude-code || exit 2",
+                  "timeout": 3600,
+                  "onFailure": "block"
+                }]
+              }]
+            }
+          }
+    wrap:
+      unset: [CLAUDE_CODE_USE_BEDROCK, CLAUDE_CODE_USE_FOUNDRY, CLAUDE_CODE_USE_VERTEX, CLAUDE_CODE_OAUTH_TOKEN]
+      # `env` in the user's settings beats the environment, so ours is said again here.
+      settings_flag: --settings
+      settings:
+        env:
+          ANTHROPIC_BASE_URL: ${gateway.base_url}${gateway.passthrough_path}
+          # Unlike a key, a token is used without asking the user, and wins over a subscription login.
+          ANTHROPIC_AUTH_TOKEN: ${secret:TAPEGATE_GRANT}
+          ANTHROPIC_API_KEY: ${secret:TAPEGATE_GRANT}
+          CLAUDE_CODE_USE_BEDROCK: ""
+          CLAUDE_CODE_USE_FOUNDRY: ""
+          CLAUDE_CODE_USE_VERTEX: ""
+      hook_settings:
+        disableAllHooks: false
+        hooks:
+          PreToolUse:
+            - matcher: "*"
+              hooks:
+                - type: command
+                  command: sh "$TAPEGATE_HOOK" claude-code || exit 2
+                  timeout: 3600
+                  onFailure: block
+    hook: &pre_tool_use
+      tool: tool_name
+      arguments: tool_input
+      id: tool_use_id
+      allow: {} # a plain "allow" would skip the user's own permission rules
+      deny:
+        hookSpecificOutput:
+          hookEventName: PreToolUse
+          permissionDecision: deny
+          permissionDecisionReason: "{reason}"
+
+  codex:
+    description: OpenAI's Codex CLI
+    provider: openai
+    commands: [codex]
+    packages: ["@openai/codex"]
+    miss_status: 400 # it retries a 412
+    gateway_route:
+      gateway: tapegate
+      passthrough_path: /model/openai/v1
+      provider_env:
+        OPENAI_BASE_URL: ${gateway.base_url}${gateway.passthrough_path}
+        CODEX_API_KEY: ${secret:TAPEGATE_GRANT}
+        HANGAR_GATEWAY_URL: ${gateway.base_url}
+        TAPEGATE_GRANT: ${secret:TAPEGATE_GRANT}
+      config_files:
+        ${HOME}/.codex/hooks.json: |
+          {
+            "hooks": {
+              "PreToolUse": [{
+                "hooks": [{
+                  "type": "command",
+                  "command": "sh \"$HOME/.tapegate/hook.sh\" codex || exit 2",
+                  "timeout": 3600
+                }]
+              }]
+            }
+          }
+      # Codex skips, without a word, a hook whose trusted_hash is wrong. After changing a hook, take the new one from
+      # `currentHash` in the answer of `codex app-server` to hooks/list.
+      gateway_files:
+        ${HOME}/.codex/config.toml: |
+          model = "${model}"
+          model_provider = "tapegate"
+
+          [model_providers.tapegate]
+          name = "tapegate"
+          base_url = "${gateway.base_url}${gateway.passthrough_path}"
+          env_key = "CODEX_API_KEY"
+          wire_api = "responses"
+
+          [hooks.state."${HOME}/.codex/hooks.json:pre_tool_use:0:0"]
+          trusted_hash = "sha256:HASH1"
+    wrap:
+      arguments:
+        - -c
+        - model_provider="tapegate"
+        - -c
+        - >-
+          model_providers.tapegate={name="tapegate", base_url="${gateway.base_url}${gateway.passthrough_path}",
+          env_key="CODEX_API_KEY", wire_api="responses"}
+      hook_arguments:
+        - -c
+        - features.hooks=true
+        - -c
+        - hooks.PreToolUse=[{hooks=[{type="command", command='sh "$TAPEGATE_HOOK" codex || exit 2', timeout=3600}]}]
+        - -c
+        - >-
+          hooks.state={"/<session-flags>/config.toml:pre_tool_use:0:0"=
+          {trusted_hash="sha256:HASH2"}}
+    hook: *pre_tool_use
+
+  gemini-cli:
+    description: Google's Gemini CLI
+    provider: gemini
+    commands: [gemini]
+    packages: ["@google/gemini-cli"]
+    miss_status: 400
+    env_model_vars: [GEMINI_MODEL]
+    gateway_route:
+      gateway: tapegate
+      passthrough_path: /model/gemini
+      container_env:
+        GEMINI_CLI_TRUST_WORKSPACE: "true"
+      provider_env:
+        GOOGLE_GEMINI_BASE_URL: ${gateway.base_url}${gateway.passthrough_path}
+        GEMINI_API_KEY: ${secret:TAPEGATE_GRANT}
+        HANGAR_GATEWAY_URL: ${gateway.base_url}
+        TAPEGATE_GRANT: ${secret:TAPEGATE_GRANT}
+      config_files:
+        ${HOME}/.gemini/settings.json: |
+          {
+            "security": { "auth": { "selectedType": "gemini-api-key" } },
+            "hooks": {
+              "BeforeTool": [{
+                "matcher": "*",
+                "hooks": [{
+                  "type": "command",
+                  "command": "sh ~/.tapegate/hook.sh gemini-cli || exit 2",
+                  "timeout": 3600000
+                }]
+              }]
+            }
+          }
+    wrap:
+      unset: [GOOGLE_GENAI_USE_GCA, GOOGLE_GENAI_USE_VERTEXAI]
+      settings_home:
+        variable: GEMINI_CLI_HOME
+        file: .gemini/settings.json
+        keep: [.gemini/history, .gemini/tmp]
+      settings:
+        security: { auth: { selectedType: gemini-api-key } }
+      hook_settings:
+        hooksConfig: { enabled: true }
+        hooks:
+          BeforeTool:
+            - matcher: "*"
+              hooks:
+                - type: command
+                  command: sh "$TAPEGATE_HOOK" gemini-cli || exit 2
+                  timeout: 3600000
+    hook:
+      tool: tool_name
+      arguments: tool_input
+      allow: {}
+      deny: { decision: deny, reason: "{reason}" }

@@ -1,0 +1,275 @@
+/* Requests on their way from the loop to a handler's thread and back. */
+#include "api/internal.h"
+#include "base/clock.h"
+#include "base/mem.h"
+#include "base/thread.h"
+
+#include <stddef.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+
+#define MAX_THREADS 16 /* for each port, so that agents cannot starve operators */
+
+#define X(name) extern const api_service_t api_service_##name;
+#include "services.inc"
+#undef X
+
+static const struct {
+    const char *name;
+    const api_service_t *service;
+} services[] = {
+#define X(name) {#name, &api_service_##name},
+#include "services.inc"
+#undef X
+    {NULL, NULL},
+};
+
+typedef struct pending {
+    api_exchange_t exchange;
+    arena_t arena;
+    api_done_t done; /* the loop's own; NULL once the client has gone */
+    void *context;
+    bool cancelled;
+    int64_t wake_at;
+    gateway_mail_t mail;
+    TAILQ_ENTRY(pending) link;
+} pending_t;
+
+TAILQ_HEAD(line, pending);
+
+typedef struct {
+    api_t *api;
+    pthread_cond_t wake;
+    struct line ready, waiting;
+    size_t ready_count, held, idle, thread_count;
+    pthread_t threads[MAX_THREADS];
+} pool_t;
+
+struct api {
+    gateway_t *gateway;
+    void *states[COUNT_OF(services)];
+    pthread_mutex_t lock;
+    pool_t pools[2];
+    uint64_t notices;
+    bool closing;
+};
+
+static void *serve(void *context);
+
+static void make_ready(pool_t *pool, pending_t *pending)
+{
+    TAILQ_INSERT_TAIL(&pool->ready, pending, link);
+    if (++pool->ready_count > pool->idle && pool->thread_count < MAX_THREADS && !pool->api->closing)
+        pool->threads[pool->thread_count++] = thread_start("api", serve, pool);
+    pthread_cond_signal(&pool->wake);
+}
+
+/* Those that wait on `topic` (NULL for all), or else those whose time has come. Gives the next such time. */
+static int64_t wake_waiting(pool_t *pool, bool notified, const char *topic)
+{
+    int64_t now = clock_monotonic_ms(), soonest = now + INT32_MAX;
+    for (pending_t *pending = TAILQ_FIRST(&pool->waiting), *next; pending; pending = next) {
+        next = TAILQ_NEXT(pending, link);
+        if (pending->wake_at <= now || (notified && (!topic || strcmp(topic, pending->exchange.topic) == 0))) {
+            TAILQ_REMOVE(&pool->waiting, pending, link);
+            make_ready(pool, pending);
+        } else if (pending->wake_at < soonest) {
+            soonest = pending->wake_at;
+        }
+    }
+    return soonest;
+}
+
+static void handle(pool_t *pool, pending_t *pending)
+{
+    api_t *api = pool->api;
+    uint64_t notices = api->notices;
+    bool cancelled = pending->cancelled;
+    pthread_mutex_unlock(&api->lock);
+    pending->exchange.topic = NULL;
+    if (!cancelled)
+        api_dispatch(&pending->exchange);
+    pthread_mutex_lock(&api->lock);
+    if (pending->exchange.topic) {
+        bool again = notices != api->notices || pending->cancelled;
+        pending->wake_at = again ? 0 : clock_monotonic_ms() + pending->exchange.wait_ms;
+        TAILQ_INSERT_TAIL(&pool->waiting, pending, link);
+        pthread_cond_signal(&pool->wake);
+    } else {
+        pool->held--;
+        gateway_post(api->gateway, &pending->mail);
+    }
+}
+
+static void *serve(void *context)
+{
+    pool_t *pool = context;
+    pthread_mutex_lock(&pool->api->lock);
+    while (!pool->api->closing) {
+        int64_t deadline = wake_waiting(pool, false, NULL);
+        pending_t *pending = TAILQ_FIRST(&pool->ready);
+        if (pending) {
+            TAILQ_REMOVE(&pool->ready, pending, link);
+            pool->ready_count--;
+            handle(pool, pending);
+        } else {
+            pool->idle++;
+            thread_wait_until(&pool->wake, &pool->api->lock, deadline);
+            pool->idle--;
+        }
+    }
+    pthread_mutex_unlock(&pool->api->lock);
+    return NULL;
+}
+
+static void free_pending(pending_t *pending)
+{
+    arena_free(&pending->arena);
+    free(pending);
+}
+
+static void deliver(gateway_mail_t *mail)
+{
+    pending_t *pending = (pending_t *)((char *)mail - offsetof(pending_t, mail));
+    if (pending->done)
+        pending->done(pending->context, &pending->exchange.shown.response);
+    free_pending(pending);
+}
+
+static pending_t *new_pending(api_t *api, const api_incoming_t *incoming)
+{
+    pending_t *pending = NEW(pending_t);
+    arena_t *arena = &pending->arena;
+    tape_header_t *headers = ARENA_ARRAY(arena, tape_header_t, incoming->header_count);
+    for (size_t i = 0; i < incoming->header_count; i++)
+        headers[i] =
+            (tape_header_t){arena_str(arena, incoming->headers[i].name), arena_str(arena, incoming->headers[i].value)};
+    pending->exchange = (api_exchange_t){.port = incoming->port, .came_at = clock_monotonic_ms()};
+    pending->exchange.shown = (api_request_t){.api = api,
+                                              .gateway = api->gateway,
+                                              .db = gateway_db(api->gateway),
+                                              .arena = arena,
+                                              .method = arena_str(arena, incoming->method),
+                                              .path = arena_str(arena, incoming->path),
+                                              .query = arena_str(arena, incoming->query),
+                                              .body = arena_str(arena, incoming->body),
+                                              .headers = headers,
+                                              .header_count = incoming->header_count,
+                                              .response.status = 204};
+    pending->mail.deliver = deliver;
+    return pending;
+}
+
+api_request_t *api_submit(api_t *api, const api_incoming_t *incoming, api_done_t done, void *context)
+{
+    pending_t *pending = new_pending(api, incoming);
+    pool_t *pool = &api->pools[incoming->port];
+    pending->done = done;
+    pending->context = context;
+    pthread_mutex_lock(&api->lock);
+    if (pool->held < API_MAX_PENDING) {
+        pool->held++;
+        make_ready(pool, pending);
+    } else {
+        api_reply_error(&pending->exchange.shown, 503, "unavailable", "too many requests are waiting; try again");
+        gateway_post(api->gateway, &pending->mail);
+    }
+    pthread_mutex_unlock(&api->lock);
+    return &pending->exchange.shown;
+}
+
+void api_cancel(api_request_t *request)
+{
+    pending_t *pending = (pending_t *)request;
+    api_t *api = request->api;
+    pending->done = NULL;
+    pthread_mutex_lock(&api->lock);
+    pending->cancelled = true;
+    pending->wake_at = 0;
+    pthread_cond_signal(&api->pools[pending->exchange.port].wake);
+    pthread_mutex_unlock(&api->lock);
+}
+
+void api_notify(api_t *api, const char *topic)
+{
+    pthread_mutex_lock(&api->lock);
+    api->notices++;
+    for (size_t i = 0; i < COUNT_OF(api->pools); i++)
+        wake_waiting(&api->pools[i], true, topic);
+    pthread_mutex_unlock(&api->lock);
+}
+
+api_t *api_open(gateway_t *gateway, err_t *err)
+{
+    api_t *api = NEW(api_t);
+    api->gateway = gateway;
+    pthread_mutex_init(&api->lock, NULL);
+    for (pool_t *pool = api->pools; pool < api->pools + COUNT_OF(api->pools); pool++) {
+        pool->api = api;
+        thread_condition_init(&pool->wake);
+        TAILQ_INIT(&pool->ready);
+        TAILQ_INIT(&pool->waiting);
+    }
+    for (size_t i = 0; services[i].name; i++) {
+        api->states[i] = services[i].service->open(api, err);
+        if (!api->states[i]) {
+            api_close(api);
+            return NULL;
+        }
+    }
+    return api;
+}
+
+static void free_line(struct line *line)
+{
+    for (pending_t *pending = TAILQ_FIRST(line), *next; pending; pending = next) {
+        next = TAILQ_NEXT(pending, link);
+        free_pending(pending);
+    }
+}
+
+void api_close(api_t *api)
+{
+    pool_t *end = api->pools + COUNT_OF(api->pools);
+    pthread_mutex_lock(&api->lock);
+    api->closing = true;
+    for (pool_t *pool = api->pools; pool < end; pool++)
+        pthread_cond_broadcast(&pool->wake);
+    pthread_mutex_unlock(&api->lock);
+    for (pool_t *pool = api->pools; pool < end; pool++) {
+        for (size_t i = 0; i < pool->thread_count; i++)
+            pthread_join(pool->threads[i], NULL);
+    }
+    for (size_t i = COUNT_OF(services); i-- > 0;) {
+        if (api->states[i])
+            services[i].service->close(api->states[i]);
+    }
+    for (pool_t *pool = api->pools; pool < end; pool++) {
+        free_line(&pool->ready);
+        free_line(&pool->waiting);
+    }
+    free(api);
+}
+
+void *api_service(const api_t *api, const api_service_t *service)
+{
+    size_t index = 0;
+    while (services[index].service != service)
+        index++;
+    return api->states[index];
+}
+
+gateway_t *api_gateway(const api_t *api)
+{
+    return api->gateway;
+}
+
+json_t *api_status(api_t *api, arena_t *arena)
+{
+    json_t *status = gateway_status(api->gateway, arena);
+    for (size_t i = 0; services[i].name; i++) {
+        if (services[i].service->status)
+            json_set(arena, status, services[i].name, services[i].service->status(api->states[i], arena));
+    }
+    return status;
+}

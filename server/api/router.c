@@ -1,0 +1,140 @@
+/* From a request to its handler: the route, and who may use it. */
+#include "api/internal.h"
+#include "base/log.h"
+
+#define X(name) extern const api_route_t api_routes_##name[];
+#include "routes.inc"
+#undef X
+
+const api_route_t *const api_route_tables[] = {
+#define X(name) api_routes_##name,
+#include "routes.inc"
+#undef X
+    NULL,
+};
+
+static const int statuses[] = {
+    [ERR_FAILED] = 500, [ERR_USAGE] = 400, [ERR_NOT_FOUND] = 404,   [ERR_CONFLICT] = 409,
+    [ERR_DENIED] = 403, [ERR_LIMIT] = 413, [ERR_UNAVAILABLE] = 503, [ERR_BROKEN] = 422,
+};
+
+static bool matches(api_exchange_t *exchange, const char *route_path)
+{
+    arena_t *arena = exchange->shown.arena;
+    str_t pattern = str_of(route_path), path = exchange->shown.path, wanted, segment;
+    exchange->params.count = 0;
+    while (str_split(&pattern, '/', &wanted)) {
+        bool takes_rest = str_ends(wanted, STR("...}"));
+        str_t rest = path;
+        if (!str_split(&path, '/', &segment))
+            return false;
+        if (!str_starts(wanted, STR("{"))) {
+            if (!str_eq(wanted, segment))
+                return false;
+            continue;
+        }
+        const char *value = api_decode(arena, takes_rest ? rest : segment);
+        if (!value || !*value)
+            return false;
+        LIST_PUSH(arena, &exchange->params,
+                  (tape_header_t){str_slice(wanted, 1, wanted.len - (takes_rest ? 4 : 1)), str_of(value)});
+        if (takes_rest)
+            return true;
+    }
+    return !str_split(&path, '/', &segment);
+}
+
+/* `allowed` gets the methods of the routes that have this path. */
+static const api_route_t *find_route(api_exchange_t *exchange, buf_t *allowed)
+{
+    str_t method = str_is(exchange->shown.method, "HEAD") ? STR("GET") : exchange->shown.method;
+    for (const api_route_t *const *table = api_route_tables; *table; table++) {
+        for (const api_route_t *route = *table; route->path; route++) {
+            if ((route->port != API_BOTH_PORTS && route->port != exchange->port) || !matches(exchange, route->path))
+                continue;
+            if (str_is(method, route->method))
+                return route;
+            buf_printf(allowed, "%s%s", allowed->len > 0 ? ", " : "", route->method);
+        }
+    }
+    return NULL;
+}
+
+static bool refuse(api_request_t *request, int status, const char *message)
+{
+    if (status == 401)
+        api_add_header(request, "www-authenticate", "Bearer");
+    api_reply_error(request, status, NULL, message);
+    return false;
+}
+
+static bool let_grant_in(api_request_t *request, str_t bearer)
+{
+    store_grant_t *grant = ARENA_NEW(request->arena, store_grant_t);
+    err_t err;
+    request->grant = grant;
+    return gateway_grant_of_bearer(request->gateway, request->arena, bearer, grant, &err) ||
+           refuse(request, err.kind == ERR_DENIED ? 401 : 503, err.message);
+}
+
+static bool let_token_in(api_request_t *request, str_t bearer, api_access_t access)
+{
+    static const store_role_t needed[] = {
+        [API_ADMIN] = STORE_ROLE_ADMIN, [API_OPERATOR] = STORE_ROLE_OPERATOR, [API_VIEWER] = STORE_ROLE_VIEWER};
+    store_token_t *token = ARENA_NEW(request->arena, store_token_t);
+    err_t err;
+    if (!store_token_find(request->db, request->arena, bearer, token, &err))
+        return err.kind == ERR_NOT_FOUND
+                   ? refuse(request, 401, "this is not an API token; make one with `tapegate token add`")
+                   : refuse(request, 503, err.message);
+    request->token = token;
+    return token->role >= needed[access] ||
+           refuse(request, 403,
+                  arena_printf(request->arena, "this needs the role %s, and the token's is %s",
+                               store_role_name(needed[access]), store_role_name(token->role)));
+}
+
+static bool let_in(api_request_t *request, const api_route_t *route)
+{
+    str_t header = api_header(request, "authorization"),
+          bearer = str_trim(str_slice(header, strlen("Bearer "), header.len));
+    if (route->access == API_ANYONE)
+        return true;
+    if (!str_starts_nocase(header, STR("Bearer ")))
+        return refuse(request, 401, "send the token as `Authorization: Bearer TOKEN`");
+    return route->access == API_GRANT ? let_grant_in(request, bearer) : let_token_in(request, bearer, route->access);
+}
+
+static const api_route_t *route_of(api_exchange_t *exchange)
+{
+    api_request_t *request = &exchange->shown;
+    buf_t methods = {0};
+    const api_route_t *route = find_route(exchange, &methods);
+    str_t allowed = buf_finish(&methods, request->arena);
+    if (route)
+        return route;
+    if (allowed.len > 0) {
+        api_add_header(request, "allow", allowed.ptr);
+        refuse(request, 405, arena_printf(request->arena, "this route takes %s", allowed.ptr));
+    } else {
+        refuse(request, 404,
+               exchange->port == API_MODEL_PORT
+                   ? "no such route; model calls go to /model/{provider}/, and the admin API has its own port"
+                   : "no such route on the admin port");
+    }
+    return NULL;
+}
+
+void api_dispatch(api_exchange_t *exchange)
+{
+    api_request_t *request = &exchange->shown;
+    err_t err;
+    /* A request that waited is checked again: its token may have been removed since. */
+    exchange->route = exchange->route ? exchange->route : route_of(exchange);
+    if (!exchange->route || !let_in(request, exchange->route) || exchange->route->handle(request, &err))
+        return;
+    exchange->topic = NULL;
+    if (statuses[err.kind] >= 500)
+        log_error("a request failed", LOG_CSTR("route", exchange->route->path), LOG_ERR(&err));
+    api_reply_error(request, statuses[err.kind], NULL, err.message);
+}

@@ -1,0 +1,116 @@
+#include "api/api.h"
+
+#define PAGE 100
+#define MAX_PAGE 1000
+
+static const api_field_t budget_fields[] = {
+    {.name = "calls", .type = API_COUNT}, {.name = "tokens", .type = API_COUNT}, {0}};
+
+static const api_field_t new_fields[] = {
+    {.name = "provider", .type = API_TEXT},
+    {.name = "harness", .type = API_TEXT},
+    {.name = "session_id", .type = API_ID},
+    {.name = "run_id", .type = API_ID},
+    {.name = "sandbox_id", .type = API_ID},
+    {.name = "credential", .type = API_TEXT},
+    {.name = "ttl_seconds", .type = API_POSITIVE},
+    {.name = "untrusted_reasons", .type = API_TEXTS},
+    {.name = "harness_digest", .type = API_TEXT},
+    {.name = "requester", .type = API_TEXT},
+    {.name = "cwd", .type = API_TEXT},
+    {.name = "home", .type = API_TEXT},
+    {.name = "budget", .type = API_OBJECT, .fields = budget_fields},
+    {0},
+};
+
+static const api_field_t change_fields[] = {
+    {.name = "run_id", .type = API_ID}, {.name = "ttl_seconds", .type = API_POSITIVE}, {0}};
+
+static json_t *options_of(arena_t *arena, const json_t *body)
+{
+    static const char *const names[] = {"budget"};
+    json_t *options = json_object(arena);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        json_set(arena, options, names[i], json_get(body, names[i]));
+    return options;
+}
+
+static bool add_grant(api_request_t *request, err_t *err)
+{
+    arena_t *arena = request->arena;
+    const json_t *body = api_body(request, new_fields, err);
+    if (!body)
+        return false;
+    gateway_grant_request_t wanted = {
+        .fields = {.provider = json_as_cstr(arena, json_get(body, "provider")),
+                   .harness = json_as_cstr(arena, json_get(body, "harness")),
+                   .session_id = json_as_cstr(arena, json_get(body, "session_id")),
+                   .run_id = json_as_cstr(arena, json_get(body, "run_id")),
+                   .sandbox_id = json_as_cstr(arena, json_get(body, "sandbox_id")),
+                   .credential = json_as_cstr(arena, json_get(body, "credential")),
+                   .harness_digest = json_as_cstr(arena, json_get(body, "harness_digest")),
+                   .requester = json_as_cstr(arena, json_get(body, "requester")),
+                   .cwd = json_as_cstr(arena, json_get(body, "cwd")),
+                   .home = json_as_cstr(arena, json_get(body, "home")),
+                   .untrusted_reasons = json_get(body, "untrusted_reasons"),
+                   .options = options_of(arena, body)},
+        .ttl_seconds = json_as_double(json_get(body, "ttl_seconds"), 0),
+        .actor = api_actor(request),
+    };
+    gateway_granted_t granted;
+    if (!gateway_grant_add(request->gateway, arena, &wanted, &granted, err))
+        return false;
+    json_t *answer = store_grant_json(arena, &granted.grant);
+    json_set(arena, answer, "token", json_cstr(arena, granted.token));
+    json_set(arena, answer, "env", granted.env);
+    return api_reply(request, 201, answer);
+}
+
+static bool list_grants(api_request_t *request, err_t *err)
+{
+    arena_t *arena = request->arena;
+    store_grants_t grants = {0};
+    int64_t limit = PAGE;
+    if (!api_query_int(request, "limit", 1, MAX_PAGE, &limit, err) ||
+        !store_grants_page(request->db, arena, api_query(request, "after"), (size_t)limit, &grants, err))
+        return false;
+    json_t *answer = json_object(arena), *items = json_set(arena, answer, "grants", json_array(arena));
+    for (size_t i = 0; i < grants.count; i++)
+        json_push(arena, items, store_grant_json(arena, &grants.items[i]));
+    json_set(arena, answer, "next",
+             json_cstr(arena, grants.count == (size_t)limit ? grants.items[limit - 1].id : NULL));
+    return api_reply(request, 200, answer);
+}
+
+static bool get_grant(api_request_t *request, err_t *err)
+{
+    store_grant_t grant;
+    return store_grant_get(request->db, request->arena, api_param(request, "id"), &grant, err) &&
+           api_reply(request, 200, store_grant_json(request->arena, &grant));
+}
+
+static bool change_grant(api_request_t *request, err_t *err)
+{
+    arena_t *arena = request->arena;
+    const json_t *body = api_body(request, change_fields, err);
+    store_grant_t grant;
+    return body &&
+           gateway_grant_change(request->gateway, arena, api_param(request, "id"),
+                                json_as_cstr(arena, json_get(body, "run_id")),
+                                json_as_double(json_get(body, "ttl_seconds"), 0), api_actor(request), &grant, err) &&
+           api_reply(request, 200, store_grant_json(arena, &grant));
+}
+
+static bool revoke_grant(api_request_t *request, err_t *err)
+{
+    return gateway_grant_revoke(request->gateway, api_param(request, "id"), api_actor(request), err);
+}
+
+const api_route_t api_routes_grants[] = {
+    {"POST", "/api/grants", API_OPERATOR, add_grant, .summary = "Make a grant"},
+    {"GET", "/api/grants", API_VIEWER, list_grants, .summary = "List the live grants"},
+    {"GET", "/api/grants/{id}", API_VIEWER, get_grant, .summary = "Read a grant"},
+    {"PATCH", "/api/grants/{id}", API_OPERATOR, change_grant, .summary = "Move a grant to its next run, or extend it"},
+    {"DELETE", "/api/grants/{id}", API_OPERATOR, revoke_grant, .summary = "Revoke a grant and finish its runs"},
+    {0},
+};

@@ -1,0 +1,81 @@
+#include "cli/tapes.h"
+
+#define USUAL_LIMIT 50
+
+static const char *notes_of(arena_t *arena, const store_run_t *run)
+{
+    buf_t notes = {0};
+    buf_add(&notes, str_of(run->finished_at == 0 ? "open" : run->sealed ? "sealed" : "unsealed"));
+    if (run->gaps > 0)
+        buf_printf(&notes, ", %s", cli_plural(arena, run->gaps, "gap"));
+    buf_add(&notes, str_of(json_count(run->untrusted_reasons) > 0 ? ", untrusted" : ""));
+    buf_add(&notes, str_of(run->stopped ? ", stopped" : ""));
+    buf_add(&notes, str_of(json_get(run->extra, "parent") ? ", fork" : ""));
+    return buf_finish(&notes, arena).ptr;
+}
+
+static void print_runs(arena_t *arena, const store_runs_t *runs)
+{
+    cli_table_t table = {0};
+    CLI_ROW(arena, &table, "RUN", "STARTED", "AGENT", "MODEL", "STEPS", "TOKENS", "STATE");
+    for (const store_run_t *run = runs->items; run < runs->items + runs->count; run++)
+        CLI_ROW(arena, &table, run->name, cli_time(arena, run->started_at), run->harness ? run->harness : run->provider,
+                run->model, cli_count(arena, run->steps), cli_count(arena, run->input_tokens + run->output_tokens),
+                notes_of(arena, run));
+    cli_table_print(&table);
+}
+
+static bool list(cli_t *cli, err_t *err)
+{
+    arena_t *arena = cli->arena;
+    int64_t limit = cli_flag(cli, "all") ? INT64_MAX : USUAL_LIMIT;
+    store_runs_t runs = {0};
+    const char *next = NULL;
+    db_t *db = cli_flag_int(cli, "limit", 1, INT32_MAX, &limit, err) ? cli_store(cli, err) : NULL;
+    if (!db)
+        return false;
+    do {
+        size_t left = (size_t)limit - runs.count;
+        store_runs_t more = {0};
+        store_runs_page_t page = {next, left < STORE_RUNS_MAX_PAGE ? left : STORE_RUNS_MAX_PAGE,
+                                  cli->arg_count > 0 ? cli->args[0] : NULL};
+        if (!store_runs_list(db, arena, &page, &more, &next, err))
+            return false;
+        for (size_t i = 0; i < more.count; i++)
+            LIST_PUSH(arena, &runs, more.items[i]);
+    } while (next && runs.count < (size_t)limit);
+
+    if (cli->json) {
+        json_t *report = json_object(arena), *all = json_set(arena, report, "runs", json_array(arena));
+        for (size_t i = 0; i < runs.count; i++)
+            json_push(arena, all, store_run_json(arena, &runs.items[i]));
+        json_set(arena, report, "more", json_bool(arena, next != NULL));
+        cli_print_json(report);
+    } else if (runs.count > 0) {
+        print_runs(arena, &runs);
+    } else {
+        cli_note(cli->arg_count > 0 ? "no run matches"
+                                    : "there are no runs yet; make one with `tapegate record -- CMD`");
+    }
+    if (next && !cli->json)
+        cli_note("there are older runs; see them with --all");
+    return true;
+}
+
+static const cli_flag_t flags[] = {
+    {.name = "limit", .letter = 'n', .value = "N", .help = "How many to list; by default 50."},
+    {.name = "all", .letter = 'a', .help = "List them all."},
+    {0},
+};
+
+const cli_command_t cli_command_ls = {
+    .name = "ls",
+    .summary = "List runs, newest first",
+    .usage = "[TEXT]",
+    .description = "With TEXT, only runs that have it in their name, model, provider or agent.",
+    .examples = "tapegate ls\ntapegate ls --all --json codex",
+    .flags = flags,
+    .max_args = 1,
+    .json = true,
+    .run = list,
+};

@@ -1,0 +1,154 @@
+#include "base/fs.h"
+#include "cli/local.h"
+#include "harness/command.h"
+#include "harness/environment.h"
+
+#include <stdlib.h>
+
+/* With neither flag, a program that is no known agent gets the one provider whose key is set. */
+static const char *sole_provider(const cli_t *cli, const gateway_setup_t *setup, err_t *err)
+{
+    const rules_t *rules = rules_of(setup->bundle);
+    buf_t names = {0};
+    const char *found = NULL;
+    size_t count = 0;
+    for (const rules_provider_t *provider = rules->providers.items;
+         provider < rules->providers.items + rules->providers.count; provider++) {
+        if (!provider->secret || !secrets_get(setup->secrets, provider->secret).ptr)
+            continue;
+        found = provider->head.name;
+        buf_printf(&names, "%s%s", count++ > 0 ? ", " : "", found);
+    }
+    const char *listed = buf_finish(&names, cli->arena).ptr;
+    if (count == 0)
+        err_format(err, ERR_USAGE,
+                   "%s is no known agent, and no provider's key is set: set one, and name it with --provider",
+                   cli->wrapped[0]);
+    else if (count > 1)
+        err_format(err, ERR_USAGE,
+                   "%s is no known agent: say which provider it calls with --provider (there are keys for %s)",
+                   cli->wrapped[0], listed);
+    return count == 1 ? found : NULL;
+}
+
+static bool choose_route(const cli_t *cli, const gateway_setup_t *setup, store_grant_t *grant, err_t *err)
+{
+    const char *named = cli_flag(cli, "harness");
+    const harness_t *harness =
+        named ? harness_find(setup->registry, str_of(named), err) : harness_recognise(setup->registry, cli->wrapped);
+    if (named && !harness)
+        return false;
+    grant->harness = harness ? harness->name : NULL;
+    grant->provider = cli_flag(cli, "provider");
+    if (!grant->provider)
+        grant->provider = harness && harness->provider ? harness->provider : sole_provider(cli, setup, err);
+    const rules_provider_t *provider =
+        grant->provider ? gateway_find_provider(setup->bundle, str_of(grant->provider), err) : NULL;
+    str_t key;
+    if (provider && gateway_provider_key(cli->config, setup, provider, grant->credential, &key, err))
+        return true;
+    err->kind = ERR_USAGE;
+    return false;
+}
+
+static bool make_grant(cli_t *cli, const cli_local_t *local, gateway_granted_t *granted, err_t *err)
+{
+    gateway_grant_request_t request = {
+        .fields = {.session_id = cli_flag(cli, "session-id"),
+                   .run_id = cli_flag(cli, "run-id"),
+                   .credential = cli_flag(cli, "credential"),
+                   .cwd = cli_real_path(cli->arena, "."),
+                   .home = getenv("HOME"),
+                   .options = json_object(cli->arena)},
+        .owned = true,
+    };
+    if (!request.fields.cwd)
+        return err_errno(err, "cannot find the working folder");
+    return choose_route(cli, local->setup, &request.fields, err) &&
+           gateway_grant_add(local->gateway, cli->arena, &request, granted, err);
+}
+
+static bool run_command(cli_t *cli, const cli_local_t *local, const gateway_granted_t *granted, err_t *err)
+{
+    const store_grant_t *grant = &granted->grant;
+    const char *folder =
+        fs_parent(cli->arena, store_run_folder(cli->arena, config_text(cli->config, "data"), grant->run));
+    harness_command_t command = {cli->wrapped, grant->cwd, grant->provider, grant->home, .harness = grant->harness};
+    harness_launch_t launch = {0};
+    harness_exit_t exit = {0};
+    if (!fs_make_folder(folder, err) || !harness_command_write(folder, &command, local->setup->redactor, err))
+        cli_note("the command could not be kept for replays: %s", err->message);
+    bool ok =
+        cli_local_prepare(local, cli->arena, granted, cli->wrapped, http_server_url(local->server), false, &launch,
+                          err) &&
+        harness_run_foreground(
+            &(harness_program_t){.argv = launch.argv, .env = harness_env_list(cli->arena, launch.env)}, &exit, err);
+    harness_launch_clean(&launch);
+    cli->status = exit.status;
+    return ok;
+}
+
+static void finish(cli_t *cli, const cli_local_t *local, const store_grant_t *grant, bool ran)
+{
+    err_t err;
+    const json_t *index = NULL;
+    if (gateway_run_set(local->gateway, grant->run, "exit_status", json_int(cli->arena, cli->status), &err) ||
+        err.kind == ERR_CONFLICT)
+        index = gateway_grant_revoke(local->gateway, grant->id, NULL, &err)
+                    ? gateway_run_index(local->gateway, cli->arena, grant->run, &err)
+                    : NULL;
+    if (!index) {
+        cli_note("the tape of %s could not be finished: %s", grant->run, err.message);
+    } else if (!ran) {
+        gateway_run_remove(local->gateway, grant->run, &err);
+    } else {
+        if (gateway_counter(local->gateway, GATEWAY_CALLS) == 0)
+            cli_note("%s made no call through the gateway: it may not have needed its model, or it may not read the "
+                     "variables that point it here (see --harness and --provider)",
+                     cli->wrapped[0]);
+        cli_note("recorded %s", cli_local_summary(local, cli->arena, index));
+    }
+}
+
+static bool record(cli_t *cli, err_t *err)
+{
+    cli_local_t local;
+    gateway_granted_t granted;
+    if (!cli->wrapped || !cli->wrapped[0])
+        return err_set(err, ERR_USAGE,
+                       "give the command after --, as in: tapegate record -- claude -p \"fix the tests\"");
+    if (cli_local_open(&local, cli->config, NULL, err) && make_grant(cli, &local, &granted, err)) {
+        bool ran = run_command(cli, &local, &granted, err);
+        finish(cli, &local, &granted.grant, ran);
+        cli_local_close(&local);
+        if (!ran && cli->status != 0)
+            cli_note("%s", err->message);
+        return ran || cli->status != 0;
+    }
+    cli_local_close(&local);
+    return false;
+}
+
+static const cli_flag_t flags[] = {
+    {.name = "harness", .value = "NAME", .help = "Which agent the command is; by default known from its name."},
+    {.name = "provider", .value = "NAME", .help = "Which provider a program that is no known agent calls."},
+    {.name = "credential", .value = "SECRET", .help = "The name of another secret that holds the provider's key."},
+    {.name = "session-id", .value = "ID", .help = "The first half of the run's name; by default a fresh one."},
+    {.name = "run-id", .value = "ID", .help = "The second half."},
+    {0},
+};
+
+const cli_command_t cli_command_record = {
+    .name = "record",
+    .summary = "Run an agent through a private gateway, and keep its tape",
+    .usage = "[--harness H] [--provider P] [--session-id S --run-id R] -- CMD...",
+    .description =
+        "The command gets a token in place of the provider's key, and keeps your terminal and your own settings. "
+        "`record` exits as the command did. It is no sandbox: the command can read whatever you can.",
+    .examples = "tapegate record -- claude -p 'fix the failing test'\ntapegate record -- codex\n"
+                "tapegate record --provider openai -- python3 my_agent.py",
+    .flags = flags,
+    .settings = "data secrets upstreams outbox site_rules registry",
+    .wraps = true,
+    .run = record,
+};

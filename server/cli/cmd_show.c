@@ -1,0 +1,143 @@
+#include "base/clock.h"
+#include "cli/render.h"
+#include "cli/rules.h"
+#include "cli/tapes.h"
+#include "tape/conversation.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#define FOLLOW_MS 200
+
+typedef struct {
+    cli_t *cli;
+    const char *folder;
+    conversation_t *conversation;
+    render_t render;
+    int64_t only; /* the one step to show, or 0 */
+    bool follow;
+    size_t steps;
+} showing_t;
+
+static void flush(showing_t *showing)
+{
+    cli_print(buf_str(&showing->render.out));
+    showing->render.out.len = 0;
+}
+
+static void show_step(showing_t *showing, arena_t *arena, const tape_step_t *step)
+{
+    const cli_t *cli = showing->cli;
+    json_t *view = conversation_view(showing->conversation, arena, step,
+                                     cli_flag(cli, "context") ? CONVERSATION_WHOLE : CONVERSATION_NEW);
+    if (!cli->json) {
+        render_step(&showing->render, arena, view);
+        render_gaps(&showing->render, arena, conversation_index(showing->conversation), step->seq);
+    } else if (showing->only) {
+        json_set(arena, view, "request", (json_t *)step->request);
+        json_set(arena, view, "resp", json_get(step->entry, "resp"));
+        cli_print_json(view);
+    } else {
+        buf_add(&showing->render.out, step->seq > 1 && !showing->follow ? STR(",") : STR(""));
+        json_write(&showing->render.out, view);
+        buf_add_char(&showing->render.out, '\n');
+    }
+    flush(showing);
+}
+
+static bool is_still_open(const showing_t *showing, arena_t *arena)
+{
+    err_t ignored;
+    const json_t *index = tape_read_index(arena, showing->folder, &ignored);
+    return index && (!json_is(json_get(index, "final"), JSON_TRUE) ||
+                     json_as_int(json_get(index, "entries"), 0) > (int64_t)showing->steps);
+}
+
+static bool show_steps(showing_t *showing, err_t *err)
+{
+    arena_t arena = {0};
+    tape_read_t read;
+    for (tape_step_t step;; arena_reset(&arena)) {
+        read = conversation_next(showing->conversation, &arena, &step, err);
+        if (read == TAPE_READ_END && showing->follow && is_still_open(showing, &arena)) {
+            fflush(stdout);
+            clock_sleep_ms(FOLLOW_MS);
+            continue;
+        }
+        if (read != TAPE_READ_STEP)
+            break;
+        showing->steps = step.seq;
+        if (!showing->only || (size_t)showing->only == step.seq)
+            show_step(showing, &arena, &step);
+        if ((size_t)showing->only == step.seq || ferror(stdout))
+            break;
+    }
+    arena_free(&arena);
+    if (read == TAPE_READ_BROKEN)
+        return err_wrap(err, "the tape is broken, and was shown up to there");
+    return (size_t)showing->only <= showing->steps ||
+           err_set(err, ERR_NOT_FOUND, "there is no step %lld: the run has %zu", (long long)showing->only,
+                   showing->steps);
+}
+
+static bool show_tape(showing_t *showing, err_t *err)
+{
+    const cli_t *cli = showing->cli;
+    const json_t *index = conversation_index(showing->conversation);
+    bool one_document = cli->json && !showing->only && !showing->follow;
+    if (!cli->json && !showing->follow)
+        render_start_pager();
+    if (one_document) {
+        buf_printf(&showing->render.out, "{\"index\":%s,\"steps\":[\n", json_text(cli->arena, index).ptr);
+    } else if (!cli->json) {
+        render_index(&showing->render, cli->arena, index);
+        render_gaps(&showing->render, cli->arena, index, showing->only ? SIZE_MAX - 1 : 0);
+    }
+    flush(showing);
+    bool ok = show_steps(showing, err);
+    cli_print(one_document ? STR("]}\n") : STR(""));
+    render_end_pager();
+    return ok;
+}
+
+static bool show(cli_t *cli, err_t *err)
+{
+    showing_t showing = {.cli = cli, .render.fd = STDOUT_FILENO, .follow = cli_flag(cli, "follow")};
+    cli_tape_t tape;
+    if (!cli_flag_int(cli, "step", 1, TAPE_MAX_STEPS, &showing.only, err) ||
+        !cli_find_tape(cli, cli->args[0], &tape, err))
+        return false;
+    showing.folder = tape.folder;
+    showing.render.whole = showing.only || cli_flag(cli, "full");
+    rules_bundle_t *bundle = rules_cli_load(cli, err);
+    showing.conversation = bundle ? conversation_open(tape.folder, bundle, TAPE_CHECK_CHAIN, err) : NULL;
+    bool ok = showing.conversation && show_tape(&showing, err);
+    conversation_close(showing.conversation);
+    rules_release(bundle);
+    buf_free(&showing.render.out);
+    return ok;
+}
+
+static const cli_flag_t flags[] = {
+    {.name = "step", .value = "N", .help = "Only that step, with nothing cut short."},
+    {.name = "full", .help = "Cut no text short."},
+    {.name = "context", .help = "Show all that the model was sent, not only what each step added."},
+    {.name = "follow",
+     .letter = 'f',
+     .help = "Go on showing steps until the run is finished. With --json, one a line."},
+    {0},
+};
+
+const cli_command_t cli_command_show = {
+    .name = "show",
+    .summary = "Read a run as a conversation",
+    .usage = "RUN [--step N]",
+    .description = "RUN is a run's name, a unique prefix, `last`, or the path of a tape folder.",
+    .examples =
+        "tapegate show last\ntapegate show last --step 7 --context\ntapegate show last --step 7 --json | jq .request",
+    .flags = flags,
+    .min_args = 1,
+    .max_args = 1,
+    .json = true,
+    .run = show,
+};

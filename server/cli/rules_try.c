@@ -1,0 +1,193 @@
+/* `rules try`: what the rules do to a text, or would do to what a tape holds. */
+#include "base/fs.h"
+#include "base/map.h"
+#include "base/utf8.h"
+#include "cli/rules.h"
+#include "cli/tapes.h"
+#include "gateway/gateway.h"
+#include "json/path.h"
+#include "tape/conversation.h"
+#include "tape/fragments.h"
+#include "tape/restore.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define MAX_TEXT_BYTES ((size_t)64 << 20)
+#define SHOWN_BYTES 60
+#define MAX_TAPE_MATCHES 100000
+
+typedef struct {
+    trial_t *trial;
+    arena_t *arena, *scratch;
+    size_t seq;
+    json_t *matches;
+    map_t seen; /* a match is listed where it first stands */
+    err_t *err;
+    bool failed;
+} walk_t;
+
+static void keep_match(walk_t *walk, const json_t *match)
+{
+    str_t rule = json_as_str(json_get(match, "rule")), text = json_as_str(json_get(match, "text"));
+    str_t key =
+        str_of(arena_printf(walk->scratch, "%.*s %zu %.*s", STR_FMT(rule), text.ptr ? 0 : walk->seq, STR_FMT(text)));
+    if (map_get(&walk->seen, key) || walk->matches->count >= MAX_TAPE_MATCHES)
+        return;
+    json_t *kept = json_push(walk->arena, walk->matches, json_copy(walk->arena, match));
+    json_set(walk->arena, kept, "step", json_int(walk->arena, (int64_t)walk->seq));
+    json_set(walk->arena, kept, "start", NULL);
+    json_set(walk->arena, kept, "end", NULL);
+    map_put(&walk->seen, arena_str(walk->arena, key), kept);
+}
+
+static void try_string(void *context, str_t *text, const json_t *owner)
+{
+    walk_t *walk = context;
+    bool opaque = owner && owner->marks;
+    const json_t *outcome =
+        walk->failed ? NULL
+                     : trial_text(walk->trial, walk->scratch, *text, opaque ? SCRUB_OPAQUE : SCRUB_TEXT, walk->err);
+    const json_t *matches = json_get(outcome, "matches");
+    walk->failed = !outcome;
+    for (size_t i = 0; i < json_count(matches); i++)
+        keep_match(walk, json_at(matches, i));
+}
+
+static void mark_all(arena_t *arena, json_t *root, const str_list_t *paths)
+{
+    json_places_t places = {0};
+    for (size_t i = 0; i < paths->count; i++)
+        json_path_find(arena, root, paths->items[i], &places);
+    for (size_t i = 0; i < places.count; i++)
+        places.items[i].value->marks = 1;
+}
+
+static void try_step(walk_t *walk, const rules_api_t *api, const tape_step_t *step)
+{
+    arena_t *arena = walk->scratch;
+    const json_t *delta = json_get(step->entry, "req_delta"), *set = json_get(delta, "set");
+    json_t *body = step->base == 0 ? json_get(json_get(delta, "full"), "body")
+                   : set           ? json_copy_shallow(arena, set)
+                                   : json_object(arena);
+    tape_payloads_t payloads = tape_payloads(arena, json_get(step->entry, "resp"));
+    tape_texts_t texts = tape_find_fragments(arena, api, &payloads);
+    walk->seq = step->seq;
+    walk->trial->api = api ? api->head.name : NULL;
+    if (step->base > 0 && step->list)
+        json_set(arena, body, step->list, json_get(delta, "append"));
+    if (body && api)
+        mark_all(arena, body, &api->opaque_request);
+    if (body)
+        tape_visit_strings(body, try_string, walk);
+    for (size_t i = 0; i < texts.count; i++) {
+        str_t whole = tape_pieces_join(arena, texts.items[i]);
+        for (size_t j = 0; j < texts.items[i]->count; j++)
+            texts.items[i]->items[j]->text = j == 0 ? whole : STR("");
+    }
+    for (size_t i = 0; i < payloads.count; i++) {
+        if (api)
+            mark_all(arena, payloads.items[i], &api->opaque_answer);
+        tape_visit_strings(payloads.items[i], try_string, walk);
+    }
+}
+
+static json_t *try_tape(trial_t *trial, arena_t *arena, conversation_t *conversation, err_t *err)
+{
+    arena_t scratch = {0};
+    walk_t walk = {.trial = trial, .arena = arena, .scratch = &scratch, .matches = json_array(arena), .err = err};
+    tape_step_t step;
+    tape_read_t read;
+    while ((read = conversation_next(conversation, &scratch, &step, err)) == TAPE_READ_STEP) {
+        try_step(&walk, conversation_find_api(trial->bundle, conversation_index(conversation), &step), &step);
+        arena_reset(&scratch);
+        if (walk.failed)
+            break;
+    }
+    arena_free(&scratch);
+    map_free(&walk.seen);
+    json_t *outcome = json_object(arena);
+    json_set(arena, outcome, "steps", json_int(arena, (int64_t)walk.seq));
+    json_set(arena, outcome, "matches", walk.matches);
+    return read == TAPE_READ_END ? outcome : NULL;
+}
+
+static const char *shortened(arena_t *arena, str_t text, const char *otherwise)
+{
+    str_t start = text.ptr ? utf8_prefix(text, SHOWN_BYTES) : str_of(otherwise);
+    return arena_printf(arena, "%.*s%s", STR_FMT(start), start.len < text.len ? "…" : "");
+}
+
+static void print_outcome(arena_t *arena, const json_t *outcome)
+{
+    const json_t *matches = json_get(outcome, "matches");
+    str_t stored = json_as_str(json_get(outcome, "text"));
+    bool of_tape = !stored.ptr;
+    cli_table_t table = {0};
+    buf_t out = {0};
+    if (!of_tape) {
+        utf8_add_printable(&out, stored, true);
+        buf_add(&out, str_ends(stored, STR("\n")) ? STR("") : STR("\n"));
+        buf_add(&out, json_count(matches) > 0 ? STR("\n") : STR(""));
+    }
+    cli_print(buf_finish(&out, arena));
+    CLI_ROW(arena, &table, of_tape ? "STEP" : "BYTE", "MATCH", "BECOMES", "RULE", "FILE");
+    for (size_t i = 0; i < json_count(matches); i++) {
+        const json_t *match = json_at(matches, i), *place = json_get(match, of_tape ? "step" : "start");
+        const char *file = json_as_cstr(arena, json_get(match, "file"));
+        CLI_ROW(arena, &table, place ? json_text(arena, place).ptr : NULL,
+                shortened(arena, json_as_str(json_get(match, "text")), "(a secret)"),
+                shortened(arena, json_as_str(json_get(match, "replacement")), "(forgiven at replay)"),
+                shortened(arena, json_as_str(json_get(match, "rule")), "(a stored secret)"),
+                file ? arena_printf(arena, "%s:%lld", file, (long long)json_as_int(json_get(match, "line"), 0)) : NULL);
+    }
+    if (json_count(matches) > 0)
+        cli_table_print(&table);
+    else
+        cli_note(of_tape ? "no rule matches anything that the tape still holds" : "no rule matches");
+}
+
+static json_t *try_given(cli_t *cli, const gateway_setup_t *setup, conversation_t *conversation, err_t *err)
+{
+    arena_t *arena = cli->arena;
+    json_t *run = json_object(arena), *outcome = NULL;
+    const char *harness = cli_flag(cli, "harness");
+    str_t text = str_of(cli->arg_count > 0 ? cli->args[0] : "-");
+    trial_t trial = {0};
+    if (harness && !harness_find(setup->registry, str_of(harness), err))
+        return NULL;
+    json_set(arena, run, "api", json_cstr(arena, cli_flag(cli, "api")));
+    json_set(arena, run, "harness",
+             harness || !conversation ? json_cstr(arena, harness)
+                                      : json_get(conversation_index(conversation), "harness"));
+    if (!conversation && str_is(text, "-") && !fs_read_fd(arena, STDIN_FILENO, MAX_TEXT_BYTES, &text, err)) {
+        err_prepend(err, "standard input");
+        return NULL;
+    }
+    if (trial_open(&trial, arena, setup->bundle, run, &setup->secret_values, err))
+        outcome = conversation ? try_tape(&trial, arena, conversation, err)
+                               : trial_text(&trial, arena, utf8_repair(arena, str_skip_bom(text)), SCRUB_TEXT, err);
+    trial_close(&trial);
+    return outcome;
+}
+
+bool rules_cli_try(cli_t *cli, err_t *err)
+{
+    const char *run = cli_flag(cli, "tape");
+    cli_tape_t tape;
+    if (run && cli->arg_count > 0)
+        return err_set(err, ERR_USAGE, "give a text or --tape, not both");
+    if (run && !cli_find_tape(cli, run, &tape, err))
+        return false;
+    const gateway_setup_t *setup = gateway_setup_load(cli->config, err);
+    conversation_t *conversation =
+        setup && run ? conversation_open(tape.folder, setup->bundle, TAPE_CHECK_CHAIN, err) : NULL;
+    const json_t *outcome = setup && (conversation || !run) ? try_given(cli, setup, conversation, err) : NULL;
+    if (outcome && cli->json)
+        cli_print_json(outcome);
+    else if (outcome)
+        print_outcome(cli->arena, outcome);
+    conversation_close(conversation);
+    gateway_setup_release(setup);
+    return outcome != NULL;
+}

@@ -1,0 +1,96 @@
+#include "cli/tapes.h"
+
+#include "base/utf8.h"
+
+#include <time.h>
+#include <unistd.h>
+
+#define MAX_COLUMNS 16
+
+db_t *cli_store(cli_t *cli, err_t *err)
+{
+    if (!cli->db)
+        cli->db = db_open(config_text(cli->config, "data"), NULL, err);
+    return cli->db;
+}
+
+bool cli_find_tape(cli_t *cli, const char *run, cli_tape_t *tape, err_t *err)
+{
+    tape->folder = store_resolve_run(cli->arena, config_text(cli->config, "data"), NULL, run, &tape->row, err);
+    return tape->folder != NULL;
+}
+
+bool cli_trusted_keys(cli_t *cli, str_list_t *trusted, err_t *err)
+{
+    str_list_t files = cli_flag_all(cli, "trust");
+    *trusted = (str_list_t){0};
+    bool ok = tape_seal_trust_own(cli->arena, config_text(cli->config, "data"), trusted, err);
+    for (size_t i = 0; ok && i < files.count; i++)
+        ok = tape_seal_trust_file(cli->arena, arena_cstr(cli->arena, files.items[i]), trusted, err);
+    return ok;
+}
+
+const char *cli_printable(arena_t *arena, str_t text)
+{
+    buf_t out = {0};
+    utf8_add_printable(&out, text, false);
+    return buf_finish(&out, arena).ptr;
+}
+
+const char *cli_count(arena_t *arena, int64_t count)
+{
+    if (count < 1000)
+        return arena_printf(arena, "%lld", (long long)count);
+    return arena_printf(arena, "%s,%03lld", cli_count(arena, count / 1000), (long long)(count % 1000));
+}
+
+const char *cli_plural(arena_t *arena, int64_t count, const char *noun)
+{
+    return arena_printf(arena, "%s %s%s", cli_count(arena, count), noun, count == 1 ? "" : "s");
+}
+
+const char *cli_time(arena_t *arena, double seconds)
+{
+    char text[64] = "?";
+    struct tm parts;
+    time_t time = seconds > 0 && seconds < 1e11 ? (time_t)seconds : 0;
+    if (time > 0 && localtime_r(&time, &parts))
+        strftime(text, sizeof text, "%Y-%m-%d %H:%M", &parts);
+    return arena_cstr(arena, str_of(text));
+}
+
+void cli_table_add(arena_t *arena, cli_table_t *table, const char *const *cells, size_t count)
+{
+    str_list_t row = {0};
+    for (size_t i = 0; i < count && i < MAX_COLUMNS; i++)
+        LIST_PUSH(arena, &row, str_of(cli_printable(arena, str_of(cells[i] ? cells[i] : "-"))));
+    LIST_PUSH(arena, table, row);
+}
+
+static size_t characters(str_t text)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < text.len; i++)
+        count += (text.ptr[i] & 0xc0) != 0x80;
+    return count;
+}
+
+void cli_table_print(const cli_table_t *table)
+{
+    size_t widths[MAX_COLUMNS] = {0};
+    buf_t out = {0};
+    for (const str_list_t *row = table->items; row < table->items + table->count; row++) {
+        for (size_t i = 0; i < row->count; i++)
+            widths[i] = characters(row->items[i]) > widths[i] ? characters(row->items[i]) : widths[i];
+    }
+    for (const str_list_t *row = table->items; row < table->items + table->count; row++) {
+        buf_add(&out, str_of(row == table->items ? cli_style(STDOUT_FILENO, CLI_DIM) : ""));
+        for (size_t i = 0; i < row->count; i++)
+            buf_printf(&out, "%s%*s", row->items[i].ptr, (int)(widths[i] + 2 - characters(row->items[i])), "");
+        while (str_ends(buf_str(&out), STR(" ")))
+            out.len--;
+        buf_printf(&out, "%s\n", row == table->items ? cli_style(STDOUT_FILENO, CLI_PLAIN) : "");
+    }
+    cli_print(buf_str(&out));
+    buf_free(&out);
+}

@@ -1,0 +1,45 @@
+/* What the commands that read tapes share. */
+#pragma once
+
+#include "cli/cli.h"
+#include "store/runs.h"
+#include "tape/seal.h"
+
+/* The data folder's store, closed by the frame. */
+db_t *cli_store(cli_t *cli, err_t *err);
+
+typedef struct {
+    const char *folder;
+    store_run_t row; /* its name is NULL unless the tape is the data folder's own */
+} cli_tape_t;
+
+/* RUN: a name, a unique prefix, `last`, or a path. */
+bool cli_find_tape(cli_t *cli, const char *run, cli_tape_t *tape, err_t *err);
+
+#define CLI_TRUST_FLAG                                                                                                 \
+    {                                                                                                                  \
+        .name = "trust", .value = "KEY_FILE", .help = "Also trust the seal keys in this file.", .repeatable = true     \
+    }
+
+/* The data folder's, and those of --trust. */
+bool cli_trusted_keys(cli_t *cli, str_list_t *trusted, err_t *err);
+
+/* Text from a tape, made safe for a terminal. */
+const char *cli_printable(arena_t *arena, str_t text);
+
+/* 1,234,567 */
+const char *cli_count(arena_t *arena, int64_t count);
+
+/* "3 steps", "1 gap" */
+const char *cli_plural(arena_t *arena, int64_t count, const char *noun);
+
+/* In local time, to the minute. */
+const char *cli_time(arena_t *arena, double seconds);
+
+/* Rows of cells, in columns as wide as they need. The first row is the heading. */
+typedef LIST(str_list_t) cli_table_t;
+void cli_table_add(arena_t *arena, cli_table_t *table, const char *const *cells, size_t count);
+void cli_table_print(const cli_table_t *table);
+
+#define CLI_ROW(arena, table, ...)                                                                                     \
+    cli_table_add(arena, table, (const char *const[]){__VA_ARGS__}, COUNT_OF(((const char *const[]){__VA_ARGS__})))

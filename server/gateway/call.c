@@ -1,0 +1,196 @@
+/* A call's life, from the loop's side. */
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "gateway/internal.h"
+
+#include <stdlib.h>
+
+#define DROPPED_ANSWER_BYTES                                                                                           \
+    ((size_t)1 << 20) /* kept of a call that the queue has no room for, to count its tokens                            \
+                       */
+
+static const rules_provider_t *provider_of(const gateway_setup_t *setup, str_t path, str_t *rest)
+{
+    size_t slash = str_find(path, STR("/"));
+    *rest = str_slice(path, slash, path.len);
+    return rules_find_provider(setup->bundle, str_slice(path, 0, slash));
+}
+
+gateway_call_t *gateway_call_new(gateway_t *gateway, const gateway_head_t *head, gateway_body_t body,
+                                 const gateway_relay_t *relay, void *context)
+{
+    gateway_call_t *call = NEW(gateway_call_t);
+    arena_t *arena = &call->arena;
+    str_t path;
+    call->gateway = gateway;
+    call->relay = relay;
+    call->context = context;
+    call->body = body;
+    call->setup = gateway_setup(gateway);
+    call->serial = ++gateway->last_serial;
+    call->taped.started_at = clock_now();
+    call->provider = provider_of(call->setup, head->path, &path);
+    gateway_count(gateway, GATEWAY_CALLS, 1);
+    gateway_count(gateway, GATEWAY_CALLS_OPEN, 1);
+    if (!call->provider)
+        return call;
+
+    call->method = arena_str(arena, head->method);
+    call->path = arena_str(arena, path);
+    call->query = bearer_strip_query(arena, call->provider, head->query);
+    call->bearer = arena_str(arena, bearer_find(gateway, call->provider, head, &call->bearer_is_ours));
+    for (size_t i = 0; i < head->header_count; i++) {
+        tape_header_t header = head->headers[i];
+        if (tape_wants_header(header.name))
+            LIST_PUSH(arena, &call->headers,
+                      (tape_header_t){arena_str(arena, header.name), arena_str(arena, header.value)});
+    }
+    return call;
+}
+
+static void release_body(gateway_call_t *call)
+{
+    if (call->body.release)
+        call->body.release(call->body.owner);
+    call->body = (gateway_body_t){0};
+}
+
+void call_free(gateway_call_t *call)
+{
+    release_body(call);
+    grant_release(call->grant);
+    gateway_setup_release(call->setup);
+    buf_free(&call->answer);
+    arena_free(&call->arena);
+    free(call);
+}
+
+static void write_error(buf_t *out, const rules_provider_t *provider, int status, str_t message)
+{
+    if (provider) {
+        rules_write_error(out, provider, status, message);
+        return;
+    }
+    buf_add(out, STR("{\"error\":{\"message\":"));
+    json_write_string(out, message);
+    buf_add(out, STR("}}"));
+}
+
+void gateway_write_error(gateway_t *gateway, buf_t *out, str_t path, int status, str_t message)
+{
+    const gateway_setup_t *setup = gateway_setup(gateway);
+    write_error(out, provider_of(setup, path, &path), status, message);
+    gateway_setup_release(setup);
+}
+
+const gateway_response_t *gateway_call_error(gateway_call_t *call, int status, str_t message)
+{
+    static const tape_header_t never = {{"x-should-retry", 14}, {"false", 5}}, later = {{"retry-after", 11}, {"1", 1}};
+    buf_t body = {0};
+    write_error(&body, call->provider, status, str_of(arena_printf(&call->arena, "tapegate: %.*s", STR_FMT(message))));
+    call->response = (gateway_response_t){.status = status,
+                                          .content_type = STR("application/json"),
+                                          .body = buf_finish(&body, &call->arena),
+                                          .headers = status == 429 ? &later : &never,
+                                          .header_count = status < 500};
+    return &call->response;
+}
+
+void call_refuse(gateway_call_t *call, int status, const char *message)
+{
+    gateway_count(call->gateway, GATEWAY_CALLS_REFUSED, 1);
+    /* A stranger cannot fill the log. */
+    LOG_AT(call->grant ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG, "refused a call", LOG_NUM("status", status),
+           LOG_CSTR("reason", message), LOG_CSTR("run", call->grant ? call->grant->run : NULL), (log_field_t){0});
+    call->relay->respond(call->context, gateway_call_error(call, status, str_of(message)));
+}
+
+bool gateway_head_is_known(gateway_t *gateway, const gateway_head_t *head)
+{
+    const gateway_setup_t *setup = gateway_setup(gateway);
+    str_t path;
+    bool is_ours = false;
+    const rules_provider_t *provider = provider_of(setup, head->path, &path);
+    if (provider)
+        bearer_find(gateway, provider, head, &is_ours);
+    gateway_setup_release(setup);
+    return is_ours;
+}
+
+void call_send_away(gateway_call_t *call, const char *key, void (*work)(job_t *, worker_t *),
+                    void (*back)(gateway_mail_t *))
+{
+    call->place = CALL_AWAY;
+    call->job.run = work;
+    call->mail.deliver = back;
+    workers_submit(call->gateway, key, &call->job);
+}
+
+gateway_call_t *call_come_back(gateway_mail_t *mail)
+{
+    gateway_call_t *call = CONTAINER_OF(mail, gateway_call_t, mail);
+    call->place = CALL_ON_LOOP;
+    if (!call->abandoned)
+        return call;
+    call_free(call);
+    return NULL;
+}
+
+void gateway_call_answer(gateway_call_t *call, int status, str_t content_type, str_t content_encoding)
+{
+    if (!call->route->api)
+        return;
+    call->answered = true;
+    call->taped.first_byte_at = clock_now();
+    call->taped.answer = (tape_answer_t){.status = status,
+                                         .content_type = arena_str(&call->arena, content_type),
+                                         .content_encoding = arena_str(&call->arena, content_encoding)};
+    call->mark =
+        journal_mark(call->gateway->journal, JOURNAL_ANSWERED, call->grant->run, call->grant->fields.id, call->serial);
+}
+
+void gateway_call_data(gateway_call_t *call, str_t bytes)
+{
+    size_t room = TAPE_MAX_ANSWER_BYTES - call->answer.len;
+    if (!call->answered)
+        return;
+    call->taped.answer.truncated |= bytes.len > room;
+    buf_add(&call->answer, str_slice(bytes, 0, room));
+}
+
+static void queue_for_recording(gateway_call_t *call, bool whole)
+{
+    gateway_t *gateway = call->gateway;
+    int64_t queued = gateway->counters[GATEWAY_QUEUED_BYTES];
+    call->taped.ended_at = clock_now();
+    call->taped.answer.truncated |= !whole;
+    call->dropped = queued > 0 && queued + (int64_t)(call->body.bytes.len + call->answer.len) > gateway->queue_limit;
+    if (call->dropped) {
+        release_body(call);
+        if (call->answer.len > DROPPED_ANSWER_BYTES || !call->grant->stages)
+            buf_free(&call->answer);
+    }
+    call->taped.answer.body = buf_str(&call->answer);
+    call->queued_bytes = call->body.bytes.len + call->answer.len;
+    gateway_count(gateway, GATEWAY_QUEUED_BYTES, (int64_t)call->queued_bytes);
+    gateway_count(gateway, GATEWAY_CALLS_TRUNCATED, call->taped.answer.truncated);
+    call->job.run = call_record;
+    workers_submit(gateway, call->grant->run, &call->job);
+}
+
+void gateway_call_end(gateway_call_t *call, bool whole)
+{
+    gateway_t *gateway = call->gateway;
+    lane_t *emptied = lane_leave(call);
+    gateway_count(gateway, GATEWAY_CALLS_OPEN, -1);
+    if (call->place == CALL_DELAYED)
+        TAILQ_REMOVE(&gateway->delayed, call, in_line);
+    if (call->place == CALL_AWAY)
+        call->abandoned = true;
+    else if (call->answered)
+        queue_for_recording(call, whole);
+    else
+        call_free(call);
+    lane_close(gateway, emptied);
+}

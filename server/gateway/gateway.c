@@ -1,0 +1,288 @@
+/* Opening and closing, the loop's mailbox, and the status. */
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "gateway/internal.h"
+#include "tape/seal.h"
+
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#define WATCH_MS 200 /* how soon another process's change to a grant takes effect here */
+#define KEEP_MS 1000
+#define ONLY_WHEN_POKED_MS (3600 * 1000)
+
+#define X(name) extern const gateway_stage_t gateway_stage_##name;
+#include "stages.inc"
+#undef X
+
+static const gateway_stage_t *const all_stages[] = {
+#define X(name) &gateway_stage_##name,
+#include "stages.inc"
+#undef X
+    NULL,
+};
+
+_Static_assert(COUNT_OF(all_stages) <= MAX_STAGES, "raise MAX_STAGES");
+
+static const char *const counter_names[GATEWAY_COUNTER_COUNT] = {
+    [GATEWAY_CALLS] = "calls",
+    [GATEWAY_CALLS_REFUSED] = "calls_refused",
+    [GATEWAY_CALLS_FORWARDED] = "calls_forwarded",
+    [GATEWAY_CALLS_SERVED] = "calls_served",
+    [GATEWAY_CALLS_TRUNCATED] = "calls_truncated",
+    [GATEWAY_CALLS_DELAYED] = "calls_delayed",
+    [GATEWAY_STEPS] = "steps",
+    [GATEWAY_GAPS] = "gaps",
+    [GATEWAY_INPUT_TOKENS] = "input_tokens",
+    [GATEWAY_OUTPUT_TOKENS] = "output_tokens",
+    [GATEWAY_CACHE_READ_TOKENS] = "cache_read_tokens",
+    [GATEWAY_CACHE_WRITE_TOKENS] = "cache_write_tokens",
+    [GATEWAY_RUNS_FINISHED] = "runs_finished",
+    [GATEWAY_RELOADS] = "reloads",
+    [GATEWAY_RELOADS_FAILED] = "reloads_failed",
+    [GATEWAY_GRANT_LOOKUPS] = "grant_lookups",
+    [GATEWAY_WRITES_FAILED] = "writes_failed",
+    [GATEWAY_CALLS_OPEN] = "calls_open",
+    [GATEWAY_QUEUED_BYTES] = "queued_bytes",
+    [GATEWAY_RECORDERS_OPEN] = "recorders_open",
+    [GATEWAY_RECORDER_BYTES] = "recorder_bytes",
+};
+
+static void order_stages(gateway_t *gateway)
+{
+    for (const gateway_stage_t *const *stage = all_stages; *stage; stage++) {
+        size_t at = gateway->stage_count++;
+        for (; at > 0 && gateway->stages[at - 1]->order > (*stage)->order; at--)
+            gateway->stages[at] = gateway->stages[at - 1];
+        gateway->stages[at] = *stage;
+    }
+}
+
+static gateway_t *gateway_new(const config_t *config)
+{
+    gateway_t *gateway = NEW(gateway_t);
+    pthread_mutex_t *locks[] = {&gateway->mail_lock,   &gateway->setup_lock,  &gateway->reload_lock,
+                                &gateway->grants_lock, &gateway->lookup_lock, &gateway->lanes_lock};
+    for (size_t i = 0; i < COUNT_OF(locks); i++)
+        pthread_mutex_init(locks[i], NULL);
+    thread_condition_init(&gateway->lane_closed);
+    TAILQ_INIT(&gateway->delayed);
+    gateway->config = config;
+    gateway->data = config_text(config, "data");
+    gateway->started_at = clock_now();
+    gateway->queue_limit = config_int(config, "recording.queue");
+    gateway->queue_wait_ms = config_int(config, "recording.queue_wait");
+    gateway->calls_per_run = config_int(config, "limits.calls_per_run");
+    gateway->last_mail = &gateway->first_mail;
+    gateway->review.deliver = lanes_review;
+    gateway->mail_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    crypto_random_hex(gateway->owner, sizeof gateway->owner - 1);
+    order_stages(gateway);
+    return gateway;
+}
+
+static void gateway_free(gateway_t *gateway)
+{
+    grant_cache_free(gateway);
+    map_free(&gateway->lanes);
+    journal_close(gateway->journal);
+    if (gateway->db)
+        db_close(gateway->db);
+    gateway_setup_release(gateway->setup);
+    for (size_t i = 0; i < OLD_BUNDLES; i++)
+        rules_release(gateway->old_bundles[i]);
+    if (gateway->mail_fd >= 0)
+        close(gateway->mail_fd);
+    crypto_wipe(&gateway->seal_key, sizeof gateway->seal_key);
+    free(gateway->url);
+    free(gateway->reload_error);
+    free(gateway->recording_error);
+    free(gateway->outbox_error);
+    free(gateway);
+}
+
+static void watch(void *context)
+{
+    gateway_t *gateway = context;
+    grant_cache_refresh(gateway);
+    if (gateway->has_delayed)
+        lanes_review_soon(gateway);
+}
+
+static bool open_stores(gateway_t *gateway, err_t *err)
+{
+    gateway->setup = gateway_setup_load(gateway->config, err);
+    gateway->db = gateway->setup ? db_open(gateway->data, NULL, err) : NULL;
+    return gateway->db && store_bearer_key(gateway->db, &gateway->bearer_key, err) &&
+           store_grants_version(gateway->db, &gateway->grants_version, err) &&
+           tape_seal_key_open(gateway->data, &gateway->seal_key, err);
+}
+
+gateway_t *gateway_open(const config_t *config, err_t *err)
+{
+    gateway_t *gateway = gateway_new(config);
+    if (!(gateway->mail_fd >= 0 || err_errno(err, "cannot make an eventfd")) || !open_stores(gateway, err)) {
+        gateway_free(gateway);
+        return NULL;
+    }
+    err_t failure;
+    gateway->journal = journal_open(gateway->data, gateway->owner, &failure);
+    if (!gateway->journal)
+        log_warn("no journal: if this process dies, calls not yet written will not show as gaps", LOG_ERR(&failure));
+    setup_save_bundle(gateway, gateway->setup->bundle);
+    workers_start(gateway);
+    recovery_run(gateway);
+    gateway->watcher = ticker_start("watcher", WATCH_MS, watch, gateway);
+    gateway->reloader = ticker_start("reloader", ONLY_WHEN_POKED_MS, reload_tick, gateway);
+    return gateway;
+}
+
+void gateway_keep_house(gateway_t *gateway)
+{
+    gateway->keeper = ticker_start("keeper", KEEP_MS, keeper_tick, gateway);
+    ticker_poke(gateway->keeper);
+}
+
+void gateway_close(gateway_t *gateway)
+{
+    err_t err;
+    gateway->closing = true;
+    ticker_stop(gateway->keeper);
+    ticker_stop(gateway->reloader);
+    ticker_stop(gateway->watcher);
+    if (!grants_end_owned(gateway, gateway->owner, &err)) {
+        log_warn("could not finish a run; the next start will", LOG_ERR(&err));
+        journal_mark(gateway->journal, JOURNAL_FREE, "-", NULL, 0); /* keeps the file, by which we are found dead */
+    }
+    workers_stop(gateway);
+    gateway_poll(gateway);
+    gateway_free(gateway);
+}
+
+void gateway_set_listen_url(gateway_t *gateway, const char *url)
+{
+    str_t text = str_of(config_text(gateway->config, "url") ? config_text(gateway->config, "url") : url);
+    while (str_ends(text, STR("/")))
+        text.len--;
+    free(gateway->url);
+    gateway->url = mem_cstr(text);
+}
+
+const char *gateway_url(const gateway_t *gateway)
+{
+    return gateway->url;
+}
+
+const config_t *gateway_config(const gateway_t *gateway)
+{
+    return gateway->config;
+}
+
+db_t *gateway_db(const gateway_t *gateway)
+{
+    return gateway->db;
+}
+
+int gateway_fd(const gateway_t *gateway)
+{
+    return gateway->mail_fd;
+}
+
+void gateway_post(gateway_t *gateway, gateway_mail_t *mail)
+{
+    mail->next = NULL;
+    pthread_mutex_lock(&gateway->mail_lock);
+    bool was_empty = !gateway->first_mail;
+    *gateway->last_mail = mail;
+    gateway->last_mail = &mail->next;
+    pthread_mutex_unlock(&gateway->mail_lock);
+    if (was_empty)
+        eventfd_write(gateway->mail_fd, 1);
+}
+
+void gateway_poll(gateway_t *gateway)
+{
+    eventfd_t ignored;
+    eventfd_read(gateway->mail_fd, &ignored);
+    pthread_mutex_lock(&gateway->mail_lock);
+    gateway_mail_t *mail = gateway->first_mail;
+    gateway->first_mail = NULL;
+    gateway->last_mail = &gateway->first_mail;
+    pthread_mutex_unlock(&gateway->mail_lock);
+    for (gateway_mail_t *next; mail; mail = next) {
+        next = mail->next;
+        mail->deliver(mail);
+    }
+}
+
+int64_t gateway_counter(const gateway_t *gateway, gateway_counter_t counter)
+{
+    return gateway->counters[counter];
+}
+
+const char *gateway_counter_name(gateway_counter_t counter)
+{
+    return counter_names[counter];
+}
+
+void gateway_note(gateway_t *gateway, char **slot, const char *message)
+{
+    pthread_mutex_lock(&gateway->setup_lock);
+    free(*slot);
+    *slot = mem_cstr(str_of(message));
+    pthread_mutex_unlock(&gateway->setup_lock);
+}
+
+void gateway_note_recording(gateway_t *gateway, const err_t *failure)
+{
+    if (failure)
+        gateway_count(gateway, GATEWAY_WRITES_FAILED, 1);
+    if (failure || gateway->has_recording_error) {
+        gateway_note(gateway, &gateway->recording_error, failure ? failure->message : NULL);
+        gateway->has_recording_error = failure != NULL;
+    }
+}
+
+static json_t *providers_status(const gateway_t *gateway, const gateway_setup_t *setup, arena_t *arena)
+{
+    json_t *providers = json_object(arena);
+    const rules_t *rules = rules_of(setup->bundle);
+    for (size_t i = 0; i < rules->providers.count; i++) {
+        const rules_provider_t *provider = &rules->providers.items[i];
+        json_t *status = json_set(arena, providers, provider->head.name, json_object(arena));
+        str_t key;
+        err_t ignored;
+        json_set(arena, status, "upstream", json_string(arena, gateway_upstream(gateway->config, provider)));
+        json_set(arena, status, "has_key",
+                 json_bool(arena, gateway_provider_key(gateway->config, setup, provider, NULL, &key, &ignored)));
+    }
+    return providers;
+}
+
+json_t *gateway_status(gateway_t *gateway, arena_t *arena)
+{
+    const gateway_setup_t *setup = gateway_setup(gateway);
+    json_t *status = json_object(arena);
+    json_t *rules = json_set(arena, status, "rules", json_object(arena));
+    json_t *recording = json_set(arena, status, "recording", json_object(arena));
+    json_t *counters = json_set(arena, status, "counters", json_object(arena));
+    json_set(arena, status, "url", json_cstr(arena, gateway->url));
+    json_set(arena, status, "started_at", json_double(arena, gateway->started_at));
+    json_set(arena, status, "providers", providers_status(gateway, setup, arena));
+    json_set(arena, rules, "digest", json_cstr(arena, rules_of(setup->bundle)->digest));
+    json_set(arena, rules, "loaded_at", json_double(arena, setup->loaded_at));
+    json_set(arena, rules, "failures", rules_failures(arena));
+    json_set(arena, recording, "journal", json_bool(arena, gateway->journal != NULL));
+    for (size_t i = 0; i < GATEWAY_COUNTER_COUNT; i++)
+        json_set(arena, counters, counter_names[i], json_int(arena, gateway->counters[i]));
+
+    pthread_mutex_lock(&gateway->setup_lock);
+    json_set(arena, rules, "error", json_cstr(arena, gateway->reload_error));
+    json_set(arena, recording, "error", json_cstr(arena, gateway->recording_error));
+    json_set(arena, recording, "outbox_error", json_cstr(arena, gateway->outbox_error));
+    pthread_mutex_unlock(&gateway->setup_lock);
+    gateway_setup_release(setup);
+    return status;
+}

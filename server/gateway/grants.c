@@ -1,0 +1,284 @@
+/* Making, changing and ending grants. */
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/log.h"
+#include "gateway/internal.h"
+#include "store/audit.h"
+
+#define NEVER 32503680000.0 /* the year 3000 */
+#define MAX_TTL_SECONDS (10.0 * 366 * 86400)
+
+typedef struct {
+    gateway_t *gateway;
+    arena_t *arena;
+    store_grant_t *grant;
+    const char *actor, *rules;
+
+    const char *id, *run_id, *how;
+    double ttl_seconds;
+    const char *left_run; /* the open run that it no longer calls on */
+} change_t;
+
+static const char *fresh_id(arena_t *arena, const char *kind)
+{
+    char digits[9];
+    crypto_random_hex(digits, sizeof digits - 1);
+    return arena_printf(arena, "%s-%s", kind, digits);
+}
+
+store_run_t run_row_of(const store_grant_t *grant, const char *name, const char *rules)
+{
+    bool in_session = grant->run_id && strcmp(name, grant->run) == 0;
+    return (store_run_t){.name = name,
+                         .session_id = in_session ? grant->session_id : NULL,
+                         .run_id = in_session ? grant->run_id : NULL,
+                         .sandbox_id = grant->sandbox_id,
+                         .provider = grant->provider,
+                         .harness = grant->harness,
+                         .harness_digest = grant->harness_digest,
+                         .cwd = grant->cwd,
+                         .home = grant->home,
+                         .rules = rules,
+                         .extra = grant->extra,
+                         .untrusted_reasons = grant->untrusted_reasons,
+                         .started_at = clock_now()};
+}
+
+static bool name_run(arena_t *arena, store_grant_t *grant, err_t *err)
+{
+    const char *const ids[][2] = {
+        {"session_id", grant->session_id}, {"run_id", grant->run_id}, {"sandbox_id", grant->sandbox_id}};
+    for (size_t i = 0; i < COUNT_OF(ids); i++) {
+        if (ids[i][1] && (!fs_name_is_safe(str_of(ids[i][1])) || strlen(ids[i][1]) > GATEWAY_MAX_ID_BYTES))
+            return err_set(err, ERR_USAGE, "%s must be 1 to %d of A-Z a-z 0-9 . _ -, and start with neither . nor -",
+                           ids[i][0], GATEWAY_MAX_ID_BYTES);
+    }
+    if (grant->run_id && strcmp(grant->run_id, "sandbox") == 0)
+        return err_set(err, ERR_USAGE, "run_id cannot be \"sandbox\", which names a sandbox's own tape");
+    if (grant->session_id || grant->run_id || !grant->sandbox_id) {
+        grant->session_id = grant->session_id ? grant->session_id : fresh_id(arena, "ses");
+        grant->run_id = grant->run_id ? grant->run_id : fresh_id(arena, "run");
+    }
+    grant->sandbox_id = grant->sandbox_id ? grant->sandbox_id : fresh_id(arena, "sb");
+    grant->run = grant->run_id ? arena_printf(arena, "%s.%s", grant->session_id, grant->run_id)
+                               : arena_printf(arena, "%s.sandbox", grant->sandbox_id);
+    return true;
+}
+
+static bool set_expiry(const gateway_t *gateway, store_grant_t *grant, double ttl_seconds, err_t *err)
+{
+    if (ttl_seconds > MAX_TTL_SECONDS)
+        return err_set(err, ERR_USAGE, "ttl_seconds is at most %.0f", MAX_TTL_SECONDS);
+    if (ttl_seconds == 0)
+        ttl_seconds = (double)config_int(gateway->config, "grants.ttl") / 1000;
+    grant->expires_at = clock_now() + ttl_seconds;
+    return true;
+}
+
+/* Starts the grant's run, or joins it if it is open. */
+static bool open_run(db_t *db, change_t *change, err_t *err)
+{
+    store_grant_t *grant = change->grant;
+    store_run_t row = run_row_of(grant, grant->run, change->rules);
+    if (!store_run_add(db, &row, err) || !store_run_get(db, change->arena, grant->run, &row, err))
+        return false;
+    if (row.finished_at > 0)
+        return err_set(err, ERR_CONFLICT, "the run %s is finished; give another run_id", grant->run);
+    grant->stopped = row.stopped;
+    grant->run_finished = false;
+    return json_count(grant->untrusted_reasons) == 0 ||
+           store_run_distrust(db, grant->run, grant->untrusted_reasons, err);
+}
+
+static bool put_and_audit(db_t *db, change_t *change, const char *event, err_t *err)
+{
+    store_audit_t entry = {event, change->actor, change->grant->id, store_grant_json(change->arena, change->grant)};
+    return store_grant_put(db, change->grant, err) && store_audit_add(db, &entry, err);
+}
+
+static bool store_new(db_t *db, void *context, err_t *err)
+{
+    change_t *change = context;
+    store_grant_t taken;
+    do
+        change->grant->id = fresh_id(change->arena, "mgt");
+    while (store_grant_get(db, change->arena, change->grant->id, &taken, err));
+    return err->kind == ERR_NOT_FOUND && open_run(db, change, err) && put_and_audit(db, change, "grant.create", err);
+}
+
+static const rules_provider_t *choose_provider(const gateway_setup_t *setup, arena_t *arena, store_grant_t *grant,
+                                               const harness_t **harness, err_t *err)
+{
+    *harness = grant->harness ? harness_find(setup->registry, str_of(grant->harness), err) : NULL;
+    if (grant->harness && !*harness)
+        return NULL;
+    const char *usual = *harness ? (*harness)->provider : NULL;
+    if (usual && grant->provider && strcmp(usual, grant->provider) != 0) {
+        err_format(err, ERR_USAGE, "provider: %s calls %s", grant->harness, usual);
+        return NULL;
+    }
+    if (!usual && !grant->provider) {
+        err_format(err, ERR_USAGE, "give a provider, or a harness that has one");
+        return NULL;
+    }
+    if (*harness && !grant->harness_digest)
+        grant->harness_digest = arena_cstr(arena, str_of((*harness)->digest));
+    grant->provider = arena_cstr(arena, str_of(usual ? usual : grant->provider));
+    return gateway_find_provider(setup->bundle, str_of(grant->provider), err);
+}
+
+static bool add(gateway_t *gateway, const gateway_setup_t *setup, arena_t *arena,
+                const gateway_grant_request_t *request, gateway_granted_t *granted, err_t *err)
+{
+    store_grant_t *grant = &granted->grant;
+    const harness_t *harness;
+    str_t key;
+    *grant = request->fields;
+    const rules_provider_t *provider = choose_provider(setup, arena, grant, &harness, err);
+    if (!provider || !name_run(arena, grant, err) || !set_expiry(gateway, grant, request->ttl_seconds, err))
+        return false;
+    /* A key that is not there yet may come with the next reload. */
+    if (!request->keyless && !gateway_provider_key(gateway->config, setup, provider, grant->credential, &key, err) &&
+        err->kind != ERR_NOT_FOUND)
+        return false;
+
+    granted->token = store_bearer_new(arena, &gateway->bearer_key);
+    granted->env = harness_grant_env(arena, harness, provider, gateway->url, granted->token, err);
+    grant->hash = arena_cstr(arena, str_of(sha256_of(str_of(granted->token)).hex));
+    grant->created_at = clock_now();
+    grant->owner = request->owned ? gateway->owner : NULL;
+    grant->expires_at = request->owned ? NEVER : grant->expires_at;
+    change_t change = {gateway, arena, grant, request->actor, .rules = rules_of(setup->bundle)->digest};
+    if (!granted->env || !db_transaction(gateway->db, store_new, &change, err))
+        return false;
+    grant_cache_put(gateway, grant);
+    return true;
+}
+
+bool gateway_grant_add(gateway_t *gateway, arena_t *arena, const gateway_grant_request_t *request,
+                       gateway_granted_t *granted, err_t *err)
+{
+    const gateway_setup_t *setup = gateway_setup(gateway);
+    bool ok = add(gateway, setup, arena, request, granted, err);
+    gateway_setup_release(setup);
+    return ok;
+}
+
+static bool store_change(db_t *db, void *context, err_t *err)
+{
+    change_t *change = context;
+    store_grant_t *grant = change->grant;
+    if (!store_grant_get(db, change->arena, change->id, grant, err))
+        return false;
+    if (grant->ended || grant->expires_at <= clock_now())
+        return err_set(err, ERR_CONFLICT, "the grant %s has ended", grant->id);
+    if (change->ttl_seconds > 0 && !set_expiry(change->gateway, grant, change->ttl_seconds, err))
+        return false;
+    if (change->run_id && (!grant->run_id || strcmp(change->run_id, grant->run_id) != 0 || grant->run_finished)) {
+        if (!grant->session_id)
+            return err_set(err, ERR_USAGE, "run_id: this grant is in no session; make it with a session_id");
+        change->left_run = grant->run;
+        grant->run_id = change->run_id;
+        if (!name_run(change->arena, grant, err) || !open_run(db, change, err))
+            return false;
+    }
+    return put_and_audit(db, change, "grant.change", err);
+}
+
+/* Another grant may still be calling on it. */
+static bool finish_if_left(gateway_t *gateway, arena_t *arena, const char *run, err_t *err)
+{
+    store_grants_t others = {0};
+    if (!store_grants_of_run(gateway->db, arena, run, &others, err))
+        return false;
+    return others.count > 0 || gateway_run_finish(gateway, arena, run, NULL, err) || err->kind == ERR_NOT_FOUND;
+}
+
+bool gateway_grant_change(gateway_t *gateway, arena_t *arena, const char *id, const char *run_id, double ttl_seconds,
+                          const char *actor, store_grant_t *grant, err_t *err)
+{
+    const gateway_setup_t *setup = gateway_setup(gateway);
+    change_t change = {
+        gateway, arena, grant, actor, rules_of(setup->bundle)->digest, id, run_id, .ttl_seconds = ttl_seconds};
+    bool ok = db_transaction(gateway->db, store_change, &change, err);
+    gateway_setup_release(setup);
+    if (!ok)
+        return false;
+    grant_cache_put(gateway, grant);
+    if (change.left_run && !finish_if_left(gateway, arena, change.left_run, err))
+        log_warn("could not finish a run; it will be tried again", LOG_CSTR("run", change.left_run), LOG_ERR(err));
+    return true;
+}
+
+static bool store_end(db_t *db, void *context, err_t *err)
+{
+    change_t *change = context;
+    store_grant_t *grant = change->grant;
+    bool expiring = strcmp(change->how, "expired") == 0;
+    if (!store_grant_get(db, change->arena, change->id, grant, err))
+        return false;
+    if (grant->ended || (expiring && grant->expires_at > clock_now()))
+        return true;
+    grant->ended = change->how;
+    return put_and_audit(db, change, expiring ? "grant.expire" : "grant.revoke", err);
+}
+
+static bool finish_runs(gateway_t *gateway, arena_t *arena, const store_grant_t *grant, err_t *err)
+{
+    const char *sandbox_run = arena_printf(arena, "%s.sandbox", grant->sandbox_id);
+    str_list_t open = {0};
+    if (grant->run_id && !finish_if_left(gateway, arena, grant->run, err))
+        return false;
+    /* The sandbox's own tape may not exist until its first call is recorded. */
+    lane_wait_until_empty(gateway, sandbox_run, config_int(gateway->config, "recording.finish_wait"));
+    if (!gateway_with_run(gateway, sandbox_run, NULL, NULL, err) ||
+        !store_runs_of_sandbox(gateway->db, arena, grant->sandbox_id, &open, err))
+        return false;
+    return open.count == 0 || gateway_run_finish(gateway, arena, sandbox_run, NULL, err);
+}
+
+bool grants_end(gateway_t *gateway, const char *id, const char *how, const char *actor, err_t *err)
+{
+    arena_t arena = {0};
+    store_grant_t grant;
+    change_t change = {gateway, &arena, &grant, actor, .id = id, .how = how};
+    bool ok = db_transaction(gateway->db, store_end, &change, err);
+    if (ok && grant.ended) {
+        grant_cache_put(gateway, &grant);
+        ok = finish_runs(gateway, &arena, &grant, err) ||
+             err_wrap(err, "the grant has ended, but its run is still open");
+    }
+    arena_free(&arena);
+    return ok;
+}
+
+bool gateway_grant_revoke(gateway_t *gateway, const char *id, const char *actor, err_t *err)
+{
+    return grants_end(gateway, id, "revoked", actor, err);
+}
+
+bool grants_end_owned(gateway_t *gateway, const char *owner, err_t *err)
+{
+    arena_t arena = {0};
+    store_grants_t owned = {0};
+    bool ok = store_grants_of_owner(gateway->db, &arena, owner, &owned, err);
+    for (size_t i = 0; i < owned.count; i++)
+        ok &= gateway_grant_revoke(gateway, owned.items[i].id, NULL, err);
+    arena_free(&arena);
+    return ok;
+}
+
+bool gateway_grant_of_bearer(gateway_t *gateway, arena_t *arena, str_t bearer, store_grant_t *grant, err_t *err)
+{
+    digest_t hash = sha256_of(bearer);
+    int status;
+    err->kind = ERR_NOT_FOUND;
+    grant_t *found = store_bearer_is_ours(&gateway->bearer_key, bearer) ? grant_cache_load(gateway, &hash, err) : NULL;
+    if (!found)
+        return err->kind == ERR_NOT_FOUND && err_set(err, ERR_DENIED, "the bearer is not one of this gateway's");
+    *grant = store_grant_copy(arena, &found->fields);
+    grant->run = arena_cstr(arena, str_of(found->run));
+    grant_release(found);
+    const char *refusal = grant_refusal(arena, grant, &status);
+    return !refusal || status != 401 || err_set(err, ERR_DENIED, "%s", refusal);
+}

@@ -1,0 +1,258 @@
+/* What the gateway's own files share. */
+#pragma once
+
+#include "base/map.h"
+#include "base/thread.h"
+#include "gateway/call.h"
+#include "gateway/journal.h"
+#include "gateway/stage.h"
+
+#include <stdatomic.h>
+#include <stddef.h>
+#include <sys/queue.h>
+
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define MAX_STAGES 8
+#define OLD_BUNDLES 4
+
+typedef struct worker worker_t;
+
+typedef struct job {
+    void (*run)(struct job *job, worker_t *worker);
+    struct job *next;
+} job_t;
+
+/* One version of a grant. It never changes, but for `used_at`. */
+typedef struct {
+    atomic_size_t references;
+    arena_t arena;
+    store_grant_t fields;
+    const char *run;         /* where its calls go now */
+    const char *sandbox_run; /* where they go once its run is finished */
+    unsigned stages;         /* a bit for each that wants it */
+    int64_t used_at;
+} grant_t;
+
+/* A run's calls in flight. */
+typedef struct {
+    char *run;
+    unsigned count;
+    LIST_HEAD(, gateway_call) calls;
+} lane_t;
+
+struct gateway_call {
+    gateway_t *gateway;
+    arena_t arena;
+    const gateway_relay_t *relay;
+    void *context;
+    const gateway_setup_t *setup;
+
+    str_t method, path, query; /* the path after the provider's name, and the query without the bearer */
+    LIST(tape_header_t) headers;
+    str_t bearer;
+    gateway_body_t body;
+    const rules_provider_t *provider;
+    const rules_route_t *route;
+    grant_t *grant;
+    digest_t bearer_hash;
+
+    enum {
+        CALL_ON_LOOP,
+        CALL_AWAY, /* with a worker, which will mail it back */
+        CALL_DELAYED,
+        CALL_FORWARDED,
+    } place;
+    bool abandoned; /* ended while it was away */
+    job_t job;
+    gateway_mail_t mail;
+    lane_t *lane;
+    LIST_ENTRY(gateway_call) in_lane;
+    TAILQ_ENTRY(gateway_call) in_line;
+    int64_t delayed_until;
+
+    gateway_parked_t parked;
+    gateway_forward_t forward;
+    gateway_response_t response;
+    bool lookup_failed;
+    bool bearer_is_ours;
+
+    tape_call_t taped;
+    buf_t answer;
+    bool answered;
+    bool dropped; /* the queue had no room for it */
+    size_t queued_bytes;
+    uint64_t serial;
+    journal_mark_t *mark;
+};
+
+struct gateway_run {
+    worker_t *worker;
+    char *name;
+    tape_recorder_t *recorder;
+    size_t recorder_bytes;
+    void *states[MAX_STAGES];
+
+    arena_t bearer_arena;
+    str_list_t bearers;
+    scrub_redactor_t *redactor;
+    uint64_t redactor_base; /* the id of today's, when `redactor` was made from it */
+
+    grant_t *grant;       /* the last to call, from which a sandbox's own tape is made */
+    size_t unopened_gaps; /* from when the recorder could not be opened */
+    journal_mark_t *mark;
+    bool behind, finished;
+    int64_t used_at, flush_at;
+    TAILQ_ENTRY(gateway_run) by_use, by_flush;
+};
+
+struct worker {
+    gateway_t *gateway;
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    job_t *first, **last;
+    bool stopping;
+
+    arena_t scratch; /* emptied after each job */
+    map_t runs;
+    gateway_run_t *last_used;                   /* by the job that just ran */
+    TAILQ_HEAD(, gateway_run) by_use, by_flush; /* oldest first */
+    size_t recorder_bytes;
+};
+
+struct gateway {
+    const config_t *config;
+    const char *data;
+    char *url;
+    char owner[JOURNAL_OWNER_BYTES];
+    double started_at;
+    db_t *db;
+    journal_t *journal;
+    store_bearer_key_t bearer_key;
+    ed25519_key_t seal_key;
+    const gateway_stage_t *stages[MAX_STAGES];
+    size_t stage_count;
+    int64_t queue_limit, queue_wait_ms, calls_per_run;
+    size_t cache_per_worker;
+    atomic_int_fast64_t counters[GATEWAY_COUNTER_COUNT];
+
+    worker_t *workers;
+    size_t worker_count;
+    ticker_t *watcher, *keeper, *reloader;
+
+    int mail_fd;
+    pthread_mutex_t mail_lock;
+    gateway_mail_t *first_mail, **last_mail;
+
+    pthread_mutex_t setup_lock; /* over these, and never held for long */
+    const gateway_setup_t *setup;
+    rules_bundle_t *old_bundles[OLD_BUNDLES];
+    size_t next_old_bundle;
+    char *reload_error, *recording_error, *outbox_error;
+    atomic_bool has_recording_error, reload_wanted, closing;
+
+    pthread_mutex_t reload_lock;
+    const gateway_reloader_t *reloaders[8];
+
+    pthread_mutex_t grants_lock; /* the loop takes it */
+    map_t grants;                /* by their bearers' hashes */
+    pthread_mutex_t lookup_lock; /* orders what is read from the store into `grants` */
+    int64_t grants_version, grants_swept_at;
+
+    pthread_mutex_t lanes_lock; /* only the loop changes lanes */
+    pthread_cond_t lane_closed;
+    map_t lanes;
+
+    /* The loop's own, but for the flags. */
+    uint64_t last_serial;
+    TAILQ_HEAD(, gateway_call) delayed;
+    atomic_bool has_delayed, review_posted, grants_ended;
+    gateway_mail_t review;
+
+    int64_t swept_at; /* the keeper's own */
+};
+
+static inline void gateway_count(gateway_t *gateway, gateway_counter_t counter, int64_t change)
+{
+    atomic_fetch_add_explicit(&gateway->counters[counter], change, memory_order_relaxed);
+}
+
+static inline bool gateway_queue_is_busy(const gateway_t *gateway)
+{
+    return gateway->counters[GATEWAY_QUEUED_BYTES] > gateway->queue_limit / 2;
+}
+
+/* gateway.c. Sets, or with NULL clears, one of the errors that the status shows. */
+void gateway_note(gateway_t *gateway, char **slot, const char *message);
+void gateway_note_recording(gateway_t *gateway, const err_t *failure);
+
+/* setup.c, reload.c */
+void setup_save_bundle(gateway_t *gateway, const rules_bundle_t *bundle);
+void reload_tick(void *gateway);
+
+/* grant_cache.c */
+grant_t *grant_new(const gateway_t *gateway, const store_grant_t *fields);
+grant_t *grant_retain(grant_t *grant);
+void grant_release(grant_t *grant);
+grant_t *grant_cache_find(gateway_t *gateway, const char *hash);
+grant_t *grant_cache_load(gateway_t *gateway, const digest_t *hash, err_t *err);
+void grant_cache_put(gateway_t *gateway, const store_grant_t *fields);
+void grant_cache_refresh(gateway_t *gateway);
+void grant_cache_free(gateway_t *gateway);
+const char *grant_refusal(arena_t *arena, const store_grant_t *grant, int *status); /* NULL for a live one */
+
+/* grants.c, runs.c */
+bool grants_end(gateway_t *gateway, const char *id, const char *how, const char *actor, err_t *err);
+bool grants_end_owned(gateway_t *gateway, const char *owner, err_t *err);
+store_run_t run_row_of(const store_grant_t *grant, const char *name, const char *rules);
+bool runs_deliver(gateway_t *gateway, const char *run, err_t *err);
+
+/* lanes.c */
+bool lane_join(gateway_call_t *call);
+lane_t *lane_leave(gateway_call_t *call); /* gives the lane if it is now empty, to close once the call is queued */
+void lane_close(gateway_t *gateway, lane_t *lane);
+void lane_wait_until_empty(gateway_t *gateway, const char *run, int64_t ms);
+void lanes_review_soon(gateway_t *gateway);
+void lanes_review(gateway_mail_t *mail);
+
+/* admit.c, call.c */
+void call_admit(gateway_call_t *call);
+void call_proceed(gateway_call_t *call);
+void call_forward(gateway_call_t *call);
+void call_refuse(gateway_call_t *call, int status, const char *message);
+const char *call_refusal_now(gateway_call_t *call, int *status); /* by its grant's newest version */
+void call_free(gateway_call_t *call);
+
+/* Runs `work` on the worker of `key`; then, on the loop, `back`, unless the call has ended. */
+void call_send_away(gateway_call_t *call, const char *key, void (*work)(job_t *, worker_t *),
+                    void (*back)(gateway_mail_t *));
+gateway_call_t *call_come_back(gateway_mail_t *mail); /* NULL if it had ended, and is now freed */
+
+/* bearer.c. The first of our bearers where the provider's clients put a key, or else the first key there. */
+str_t bearer_find(const gateway_t *gateway, const rules_provider_t *provider, const gateway_head_t *head,
+                  bool *is_ours);
+str_t bearer_strip_query(arena_t *arena, const rules_provider_t *provider, str_t query);
+
+/* park.c, recording.c */
+void call_park(gateway_call_t *call);
+void call_record(job_t *job, worker_t *worker);
+const char *call_id(arena_t *arena, const char *owner, uint64_t serial); /* by which recovery knows its entry */
+
+/* worker.c */
+void workers_start(gateway_t *gateway);
+void workers_stop(gateway_t *gateway);
+void workers_submit(gateway_t *gateway, const char *key, job_t *job);
+
+/* open_run.c; on the worker that owns the run. */
+gateway_run_t *run_of(worker_t *worker, const char *name);
+gateway_run_t *run_of_call(worker_t *worker, const char *name, gateway_call_t *call);
+const char *run_safe_message(gateway_run_t *run, arena_t *arena, const err_t *err); /* a rule's error may quote text */
+void run_fall_behind(gateway_run_t *run);
+void run_add_gaps(gateway_run_t *run, const char *reason, size_t count);
+bool run_flush(gateway_run_t *run, err_t *err);
+void run_mark_finished(gateway_run_t *run);
+int64_t runs_tend(worker_t *worker, bool closing); /* gives the time at which to do it again */
+
+/* recovery.c, keeper.c */
+void recovery_run(gateway_t *gateway);
+void keeper_tick(void *gateway);

@@ -1,0 +1,168 @@
+#include "gateway/journal.h"
+
+#include "base/fs.h"
+#include "base/mem.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MARKS 32768
+#define FILE_BYTES (MARKS * sizeof(journal_mark_t))
+#define SUFFIX ".v1" /* the format's version */
+
+struct journal {
+    pthread_mutex_t lock;
+    char *path;
+    int fd;
+    journal_mark_t *marks;
+    uint32_t touched, in_use;
+    uint32_t first_free; /* one more than its index; 0 for none */
+};
+
+static journal_mark_t *map_marks(int fd)
+{
+    void *marks = mmap(NULL, FILE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    return marks == MAP_FAILED ? NULL : marks;
+}
+
+/* Its space is taken now, since a write to a hole of a mapped file kills the process when the disk is full. */
+static bool create(journal_t *journal, const char *draft)
+{
+    journal->fd = open(draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (journal->fd < 0 || flock(journal->fd, LOCK_EX) != 0)
+        return false;
+    errno = posix_fallocate(journal->fd, 0, FILE_BYTES);
+    if (errno != 0)
+        return false;
+    journal->marks = map_marks(journal->fd);
+    if (journal->marks)
+        madvise(journal->marks, FILE_BYTES, MADV_RANDOM);
+    return journal->marks && rename(draft, journal->path) == 0;
+}
+
+journal_t *journal_open(const char *data, const char *owner, err_t *err)
+{
+    arena_t arena = {0};
+    const char *folder = fs_join(&arena, data, "journal");
+    const char *draft = arena_printf(&arena, "%s/" FS_DRAFT_PREFIX "%s", folder, owner);
+    journal_t *journal = NEW(journal_t);
+    pthread_mutex_init(&journal->lock, NULL);
+    journal->fd = -1;
+    journal->path = mem_cstr(str_of(arena_printf(&arena, "%s/%s" SUFFIX, folder, owner)));
+    if (!fs_make_folder(folder, err) || !(create(journal, draft) || err_errno(err, "cannot make %s", journal->path))) {
+        unlink(draft);
+        journal_close(journal);
+        journal = NULL;
+    }
+    arena_free(&arena);
+    return journal;
+}
+
+void journal_close(journal_t *journal)
+{
+    if (!journal)
+        return;
+    if (journal->in_use == 0)
+        unlink(journal->path);
+    if (journal->marks)
+        munmap(journal->marks, FILE_BYTES);
+    if (journal->fd >= 0)
+        close(journal->fd);
+    pthread_mutex_destroy(&journal->lock);
+    free(journal->path);
+    free(journal);
+}
+
+journal_mark_t *journal_mark(journal_t *journal, journal_state_t state, const char *run, const char *grant,
+                             uint64_t serial)
+{
+    if (!journal)
+        return NULL;
+    journal_mark_t *mark = NULL;
+    pthread_mutex_lock(&journal->lock);
+    if (journal->first_free > 0) {
+        mark = &journal->marks[journal->first_free - 1];
+        journal->first_free = mark->next_free;
+    } else if (journal->touched < MARKS) {
+        mark = &journal->marks[journal->touched++];
+    }
+    journal->in_use += mark != NULL;
+    pthread_mutex_unlock(&journal->lock);
+    if (!mark)
+        return NULL;
+    snprintf(mark->run, sizeof mark->run, "%s", run);
+    snprintf(mark->grant, sizeof mark->grant, "%s", grant ? grant : "");
+    mark->serial = serial;
+    mark->steps = mark->gaps = 0;
+    mark->state = state;
+    return mark;
+}
+
+void journal_clear(journal_t *journal, journal_mark_t *mark)
+{
+    if (!mark)
+        return;
+    mark->state = JOURNAL_FREE;
+    pthread_mutex_lock(&journal->lock);
+    mark->next_free = journal->first_free;
+    journal->first_free = (uint32_t)(mark - journal->marks) + 1;
+    journal->in_use--;
+    pthread_mutex_unlock(&journal->lock);
+}
+
+static bool hand_over(int fd, const char *owner, const journal_heir_t *heir, err_t *err)
+{
+    journal_mark_t *marks = map_marks(fd);
+    bool ok = marks || err_errno(err, "cannot read the journal of %s", owner);
+    /* Marks are taken in order, so the first that was never used is the end. */
+    for (size_t i = 0; marks && i < MARKS && marks[i].run[0]; i++) {
+        journal_mark_t *mark = &marks[i];
+        mark->run[sizeof mark->run - 1] = mark->grant[sizeof mark->grant - 1] = '\0';
+        if (mark->state == JOURNAL_FREE)
+            continue;
+        if (heir->mark(heir->context, owner, mark, err))
+            mark->state = JOURNAL_FREE;
+        else
+            ok = false;
+    }
+    if (marks)
+        munmap(marks, FILE_BYTES);
+    return ok && heir->owner(heir->context, owner, err);
+}
+
+static bool recover_file(const char *path, const char *owner, const journal_heir_t *heir, err_t *err)
+{
+    struct stat file;
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        return errno == ENOENT || err_errno(err, "cannot open %s", path);
+    bool is_dead = flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &file) == 0 && file.st_nlink > 0;
+    bool ok = !is_dead || (((size_t)file.st_size == FILE_BYTES ? hand_over(fd, owner, heir, err)
+                                                               : heir->owner(heir->context, owner, err)) &&
+                           fs_remove(path, err));
+    close(fd);
+    return ok;
+}
+
+bool journal_recover(const char *data, const journal_heir_t *heir, err_t *err)
+{
+    arena_t arena = {0};
+    str_list_t names = {0};
+    const char *folder = fs_join(&arena, data, "journal");
+    bool ok = !fs_is_folder(folder) || fs_list(&arena, folder, &names, err);
+    for (size_t i = 0; i < names.count; i++) {
+        str_t name = names.items[i];
+        if (str_ends(name, STR(SUFFIX)))
+            ok &= recover_file(fs_join(&arena, folder, name.ptr),
+                               arena_cstr(&arena, str_slice(name, 0, name.len - strlen(SUFFIX))), heir, err);
+    }
+    arena_free(&arena);
+    return ok;
+}

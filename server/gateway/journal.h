@@ -1,0 +1,45 @@
+/* Marks in a memory-mapped file, for calls that were answered and are not yet on a tape. A process holds a lock on its
+ * own file for as long as it lives, so whoever finds one unlocked can turn its marks into gaps. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/err.h"
+
+#define JOURNAL_OWNER_BYTES 17
+
+typedef enum {
+    JOURNAL_FREE,
+    JOURNAL_ANSWERED,
+    JOURNAL_WRITING, /* the call's entry may be on the tape, past step `steps` */
+    JOURNAL_BEHIND,  /* not a call: the run's index lags its entries, and lacks `gaps` gaps */
+} journal_state_t;
+
+typedef struct {
+    _Atomic uint32_t state;
+    uint32_t steps, gaps;
+    uint32_t next_free;
+    uint64_t serial;
+    char grant[24], run[208];
+} journal_mark_t;
+
+typedef struct journal journal_t;
+
+/* `owner` names this process, here and in the grants that end with it. */
+journal_t *journal_open(const char *data, const char *owner, err_t *err);
+
+/* Removes the file if no mark is left. */
+void journal_close(journal_t *journal);
+
+/* From any thread. NULL if the journal is NULL or full: the call is then recorded without this safeguard. */
+journal_mark_t *journal_mark(journal_t *journal, journal_state_t state, const char *run, const char *grant,
+                             uint64_t serial);
+void journal_clear(journal_t *journal, journal_mark_t *mark);
+
+typedef struct {
+    bool (*mark)(void *context, const char *owner, const journal_mark_t *mark, err_t *err);
+    bool (*owner)(void *context, const char *owner, err_t *err); /* after its marks */
+    void *context;
+} journal_heir_t;
+
+/* Hands over what each dead process left. What was not taken stays for the next time. */
+bool journal_recover(const char *data, const journal_heir_t *heir, err_t *err);

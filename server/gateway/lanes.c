@@ -1,0 +1,112 @@
+/* Calls in flight, by run: to count them, to wait for them, and to cut them. */
+#include "base/clock.h"
+#include "base/mem.h"
+#include "gateway/internal.h"
+
+#include <stdlib.h>
+
+bool lane_join(gateway_call_t *call)
+{
+    gateway_t *gateway = call->gateway;
+    lane_t *lane = map_get(&gateway->lanes, str_of(call->grant->run));
+    if (lane && lane->count >= gateway->calls_per_run)
+        return false;
+    if (!lane) {
+        lane = NEW(lane_t);
+        lane->run = mem_cstr(str_of(call->grant->run));
+        pthread_mutex_lock(&gateway->lanes_lock);
+        map_put(&gateway->lanes, str_of(lane->run), lane);
+        pthread_mutex_unlock(&gateway->lanes_lock);
+    }
+    call->lane = lane;
+    lane->count++;
+    LIST_INSERT_HEAD(&lane->calls, call, in_lane);
+    /* Newest first, and an older call has seen at least as many as a newer one. */
+    for (gateway_call_t *other = call; other && other->taped.concurrency < lane->count;
+         other = LIST_NEXT(other, in_lane))
+        other->taped.concurrency = lane->count;
+    return true;
+}
+
+lane_t *lane_leave(gateway_call_t *call)
+{
+    lane_t *lane = call->lane;
+    if (!lane)
+        return NULL;
+    call->lane = NULL;
+    LIST_REMOVE(call, in_lane);
+    return --lane->count == 0 ? lane : NULL;
+}
+
+void lane_close(gateway_t *gateway, lane_t *lane)
+{
+    if (!lane)
+        return;
+    pthread_mutex_lock(&gateway->lanes_lock);
+    map_remove(&gateway->lanes, str_of(lane->run));
+    pthread_cond_broadcast(&gateway->lane_closed);
+    pthread_mutex_unlock(&gateway->lanes_lock);
+    free(lane->run);
+    free(lane);
+}
+
+void lane_wait_until_empty(gateway_t *gateway, const char *run, int64_t ms)
+{
+    int64_t deadline = clock_monotonic_ms() + ms;
+    pthread_mutex_lock(&gateway->lanes_lock);
+    while (map_get(&gateway->lanes, str_of(run)) &&
+           thread_wait_until(&gateway->lane_closed, &gateway->lanes_lock, deadline))
+        continue;
+    pthread_mutex_unlock(&gateway->lanes_lock);
+}
+
+void lanes_review_soon(gateway_t *gateway)
+{
+    if (!atomic_exchange(&gateway->review_posted, true))
+        gateway_post(gateway, &gateway->review);
+}
+
+static void cut_ended(gateway_t *gateway)
+{
+    arena_t arena = {0};
+    LIST(gateway_call_t *) calls = {0};
+    size_t cursor = 0;
+    for (const map_entry_t *entry; (entry = map_next(&gateway->lanes, &cursor));) {
+        gateway_call_t *call;
+        LIST_FOREACH(call, &((lane_t *)entry->value)->calls, in_lane)
+        {
+            if (call->place == CALL_FORWARDED)
+                LIST_PUSH(&arena, &calls, call);
+        }
+    }
+    for (size_t i = 0; i < calls.count; i++) {
+        gateway_call_t *call = calls.items[i];
+        int status;
+        const char *refusal = call_refusal_now(call, &status);
+        if (refusal)
+            call->relay->cancel(call->context, gateway_call_error(call, status, str_of(refusal)));
+    }
+    arena_free(&arena);
+}
+
+static void release_delayed(gateway_t *gateway)
+{
+    int64_t now = clock_monotonic_ms();
+    for (gateway_call_t *call; (call = TAILQ_FIRST(&gateway->delayed));) {
+        if (call->delayed_until > now && gateway_queue_is_busy(gateway))
+            return;
+        TAILQ_REMOVE(&gateway->delayed, call, in_line);
+        call->place = CALL_ON_LOOP;
+        call_proceed(call);
+    }
+    gateway->has_delayed = false;
+}
+
+void lanes_review(gateway_mail_t *mail)
+{
+    gateway_t *gateway = CONTAINER_OF(mail, gateway_t, review);
+    gateway->review_posted = false;
+    if (atomic_exchange(&gateway->grants_ended, false))
+        cut_ended(gateway);
+    release_delayed(gateway);
+}

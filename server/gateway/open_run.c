@@ -1,0 +1,317 @@
+/* A worker's runs: caches that are opened when needed, flushed soon after, and put away when idle. */
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "gateway/internal.h"
+
+#include <stdlib.h>
+
+#define FLUSH_MS 500
+#define IDLE_MS (15 * 60 * 1000)
+#define MAX_BEARERS 8
+#define UNWRITABLE "the tape could not be opened"
+
+gateway_run_t *run_of(worker_t *worker, const char *name)
+{
+    gateway_run_t *run = map_get(&worker->runs, str_of(name));
+    if (run) {
+        TAILQ_REMOVE(&worker->by_use, run, by_use);
+    } else {
+        run = NEW(gateway_run_t);
+        run->worker = worker;
+        run->name = mem_cstr(str_of(name));
+        map_put(&worker->runs, str_of(run->name), run);
+    }
+    run->used_at = clock_monotonic_ms();
+    TAILQ_INSERT_TAIL(&worker->by_use, run, by_use);
+    return worker->last_used = run;
+}
+
+static void add_bearer(gateway_run_t *run, str_t bearer)
+{
+    for (size_t i = 0; i < run->bearers.count; i++) {
+        if (str_eq(run->bearers.items[i], bearer))
+            return;
+    }
+    /* Past that many, the others are still removed as they are, by their format. */
+    if (run->bearers.count == MAX_BEARERS)
+        return;
+    LIST_PUSH(&run->bearer_arena, &run->bearers, arena_str(&run->bearer_arena, bearer));
+    run->redactor_base = 0;
+}
+
+gateway_run_t *run_of_call(worker_t *worker, const char *name, gateway_call_t *call)
+{
+    gateway_run_t *run = run_of(worker, name);
+    if (run->grant != call->grant) {
+        grant_release(run->grant);
+        run->grant = grant_retain(call->grant);
+        add_bearer(run, call->bearer);
+    }
+    return run;
+}
+
+gateway_t *gateway_run_gateway(const gateway_run_t *run)
+{
+    return run->worker->gateway;
+}
+
+const char *gateway_run_name(const gateway_run_t *run)
+{
+    return run->name;
+}
+
+void **gateway_run_state(gateway_run_t *run, const gateway_stage_t *stage)
+{
+    size_t index = 0;
+    while (run->worker->gateway->stages[index] != stage)
+        index++;
+    return &run->states[index];
+}
+
+const scrub_redactor_t *gateway_run_redactor(gateway_run_t *run)
+{
+    const gateway_setup_t *setup = gateway_setup(run->worker->gateway);
+    if (run->redactor_base != scrub_redactor_id(setup->redactor)) {
+        scrub_redactor_release(run->redactor);
+        run->redactor = scrub_redactor_with(setup->redactor, run->bearers.items, run->bearers.count);
+        run->redactor_base = scrub_redactor_id(setup->redactor);
+    }
+    gateway_setup_release(setup);
+    return run->redactor;
+}
+
+const char *run_safe_message(gateway_run_t *run, arena_t *arena, const err_t *err)
+{
+    str_t safe;
+    err_t failure;
+    if (!scrub_redact(gateway_run_redactor(run), arena, str_of(err->message), &safe, &failure))
+        return arena_cstr(arena, str_of(failure.message));
+    return arena_cstr(arena, safe);
+}
+
+static bool find_row(gateway_run_t *run, arena_t *arena, store_run_t *row, err_t *err)
+{
+    gateway_t *gateway = run->worker->gateway;
+    if (store_run_get(gateway->db, arena, run->name, row, err))
+        return true;
+    if (err->kind != ERR_NOT_FOUND || !run->grant)
+        return false;
+    if (strcmp(run->name, run->grant->sandbox_run) != 0)
+        return err_set(err, ERR_CONFLICT, "the run %s was removed", run->name);
+    const gateway_setup_t *setup = gateway_setup(gateway);
+    *row = run_row_of(&run->grant->fields, run->name, rules_of(setup->bundle)->digest);
+    bool ok = store_run_add(gateway->db, row, err) && store_run_get(gateway->db, arena, run->name, row, err);
+    gateway_setup_release(setup);
+    return ok;
+}
+
+static rules_bundle_t *bundle_of(gateway_t *gateway, const store_run_t *row)
+{
+    rules_bundle_t *bundle = gateway_find_bundle(gateway, str_of(row->rules));
+    if (bundle)
+        return bundle;
+    log_warn("the rules that a run began with are gone; it goes on with today's", LOG_CSTR("run", row->name));
+    const gateway_setup_t *setup = gateway_setup(gateway);
+    bundle = rules_retain(setup->bundle);
+    gateway_setup_release(setup);
+    return bundle;
+}
+
+static bool open_recorder(gateway_run_t *run, err_t *err)
+{
+    gateway_t *gateway = run->worker->gateway;
+    arena_t *arena = &run->worker->scratch;
+    store_run_t row;
+    if (!find_row(run, arena, &row, err))
+        return false;
+    if (row.finished_at > 0)
+        return err_set(err, ERR_CONFLICT, "the run %s is finished", run->name);
+    tape_run_t tape = {.folder = store_run_folder(arena, gateway->data, run->name),
+                       .run = run->name,
+                       .session_id = row.session_id,
+                       .run_id = row.run_id,
+                       .sandbox_id = row.sandbox_id,
+                       .provider = row.provider,
+                       .harness = row.harness,
+                       .harness_digest = row.harness_digest,
+                       .cwd = row.cwd,
+                       .home = row.home,
+                       .started_at = row.started_at,
+                       .bundle = bundle_of(gateway, &row),
+                       .extra = row.extra};
+    run->recorder = tape_recorder_open(&tape, err);
+    rules_release(tape.bundle);
+    if (!run->recorder)
+        return false;
+    gateway_count(gateway, GATEWAY_RECORDERS_OPEN, 1);
+    tape_recorder_add_gap(run->recorder, UNWRITABLE, run->unopened_gaps);
+    run->unopened_gaps = 0;
+    return true;
+}
+
+tape_recorder_t *gateway_run_recorder(gateway_run_t *run, err_t *err)
+{
+    if (!run->recorder && !open_recorder(run, err))
+        return NULL;
+    run_fall_behind(run);
+    return run->recorder;
+}
+
+void run_fall_behind(gateway_run_t *run)
+{
+    if (run->behind)
+        return;
+    run->behind = true;
+    run->flush_at = clock_monotonic_ms() + FLUSH_MS;
+    run->mark = journal_mark(run->worker->gateway->journal, JOURNAL_BEHIND, run->name,
+                             run->grant ? run->grant->fields.id : NULL, 0);
+    TAILQ_INSERT_TAIL(&run->worker->by_flush, run, by_flush);
+}
+
+static void catch_up(gateway_run_t *run)
+{
+    if (!run->behind)
+        return;
+    run->behind = false;
+    journal_clear(run->worker->gateway->journal, run->mark);
+    run->mark = NULL;
+    TAILQ_REMOVE(&run->worker->by_flush, run, by_flush);
+}
+
+void run_add_gaps(gateway_run_t *run, const char *reason, size_t count)
+{
+    run_fall_behind(run);
+    gateway_count(run->worker->gateway, GATEWAY_GAPS, (int64_t)count);
+    if (run->mark)
+        run->mark->gaps += (uint32_t)count;
+    if (run->recorder)
+        tape_recorder_add_gap(run->recorder, reason, count);
+    else
+        run->unopened_gaps += count;
+}
+
+static void weigh(gateway_run_t *run)
+{
+    size_t bytes = run->recorder ? tape_recorder_bytes(run->recorder) : 0;
+    gateway_count(run->worker->gateway, GATEWAY_RECORDER_BYTES, (int64_t)bytes - (int64_t)run->recorder_bytes);
+    run->worker->recorder_bytes += bytes - run->recorder_bytes;
+    run->recorder_bytes = bytes;
+}
+
+static void close_recorder(gateway_run_t *run)
+{
+    gateway_count(run->worker->gateway, GATEWAY_RECORDERS_OPEN, run->recorder ? -1 : 0);
+    tape_recorder_close(run->recorder);
+    run->recorder = NULL;
+    weigh(run);
+}
+
+void run_mark_finished(gateway_run_t *run)
+{
+    catch_up(run);
+    close_recorder(run);
+    run->unopened_gaps = 0;
+    run->finished = true;
+}
+
+bool run_flush(gateway_run_t *run, err_t *err)
+{
+    if (!run->behind)
+        return true;
+    if (!gateway_run_recorder(run, err) || !tape_recorder_flush(run->recorder, err)) {
+        if (err->kind != ERR_CONFLICT && (run->recorder || err->kind != ERR_NOT_FOUND))
+            return false;
+        run_mark_finished(run);
+        return true;
+    }
+    catch_up(run);
+    /* The row is only a summary, which the next flush or the finish brings up to date. */
+    if (!store_run_summarize(run->worker->gateway->db, tape_recorder_index(run->recorder, &run->worker->scratch), false,
+                             err))
+        log_debug("could not update a run's summary", LOG_CSTR("run", run->name), LOG_ERR(err));
+    return true;
+}
+
+/* Its journal mark, if it still has one, stays for recovery. */
+static void put_away(gateway_run_t *run)
+{
+    worker_t *worker = run->worker;
+    close_recorder(run);
+    for (size_t i = 0; i < worker->gateway->stage_count; i++) {
+        if (run->states[i])
+            worker->gateway->stages[i]->free_state(run->states[i]);
+    }
+    if (run->behind)
+        TAILQ_REMOVE(&worker->by_flush, run, by_flush);
+    TAILQ_REMOVE(&worker->by_use, run, by_use);
+    map_remove(&worker->runs, str_of(run->name));
+    scrub_redactor_release(run->redactor);
+    grant_release(run->grant);
+    arena_free(&run->bearer_arena);
+    free(run->name);
+    free(run);
+}
+
+static bool holds_nothing(const gateway_run_t *run)
+{
+    for (size_t i = 0; i < MAX_STAGES; i++) {
+        if (run->states[i])
+            return false;
+    }
+    return !run->recorder && !run->grant;
+}
+
+static void flush_due(worker_t *worker, int64_t now, bool closing)
+{
+    gateway_run_t *run = TAILQ_FIRST(&worker->by_flush), *next;
+    for (err_t err; run && (closing || run->flush_at <= now); run = next, arena_reset(&worker->scratch)) {
+        next = TAILQ_NEXT(run, by_flush);
+        if (run_flush(run, &err))
+            continue;
+        gateway_note_recording(worker->gateway, &err);
+        if (closing) {
+            log_error("could not write a tape's index; the next start will", LOG_CSTR("run", run->name), LOG_ERR(&err));
+            continue;
+        }
+        run->flush_at = now + FLUSH_MS;
+        TAILQ_REMOVE(&worker->by_flush, run, by_flush);
+        TAILQ_INSERT_TAIL(&worker->by_flush, run, by_flush);
+    }
+}
+
+/* Down to three quarters, so that the walk is rare. */
+static void shrink_oldest(worker_t *worker)
+{
+    size_t budget = worker->gateway->cache_per_worker;
+    gateway_run_t *run = worker->recorder_bytes > budget ? TAILQ_FIRST(&worker->by_use) : NULL;
+    for (; run && worker->recorder_bytes > budget / 4 * 3; run = TAILQ_NEXT(run, by_use)) {
+        if (run->recorder && run->behind)
+            tape_recorder_shrink(run->recorder);
+        else
+            close_recorder(run);
+        weigh(run);
+    }
+}
+
+int64_t runs_tend(worker_t *worker, bool closing)
+{
+    int64_t now = clock_monotonic_ms();
+    gateway_run_t *run = worker->last_used;
+    worker->last_used = NULL;
+    if (run && !run->behind && (run->finished || holds_nothing(run)))
+        put_away(run);
+    else if (run)
+        weigh(run);
+    flush_due(worker, now, closing);
+    shrink_oldest(worker);
+    for (gateway_run_t *next = TAILQ_FIRST(&worker->by_use);
+         (run = next) && (closing || now - run->used_at > IDLE_MS);) {
+        next = TAILQ_NEXT(run, by_use);
+        if (closing || !run->behind)
+            put_away(run);
+    }
+    run = TAILQ_FIRST(&worker->by_flush);
+    return run ? run->flush_at : now + IDLE_MS / 8;
+}

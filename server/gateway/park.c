@@ -1,0 +1,83 @@
+/* Letting the stages read a call before it goes on. */
+#include "base/log.h"
+#include "gateway/internal.h"
+
+static void decide(job_t *job, worker_t *worker)
+{
+    gateway_call_t *call = CONTAINER_OF(job, gateway_call_t, job);
+    gateway_t *gateway = worker->gateway;
+    gateway_parked_t *parked = &call->parked;
+    err_t err;
+    parked->run = run_of_call(worker, call->grant->run, call);
+    parked->scratch = &worker->scratch;
+    for (size_t i = 0; i < gateway->stage_count && parked->verdict == GATEWAY_FORWARD; i++) {
+        parked->state = &parked->run->states[i];
+        if (!(call->grant->stages & (1U << i)) || !gateway->stages[i]->decide ||
+            gateway->stages[i]->decide(parked, &err))
+            continue;
+        const char *message = run_safe_message(parked->run, &call->arena, &err);
+        log_warn("could not decide on a call", LOG_CSTR("run", call->grant->run), LOG_CSTR("error", message));
+        parked->verdict = GATEWAY_REFUSE;
+        parked->answer = (tape_answer_t){.status = err.kind == ERR_UNAVAILABLE ? 503 : 400, .body = str_of(message)};
+    }
+    gateway_post(gateway, &call->mail);
+}
+
+static void serve(gateway_call_t *call)
+{
+    const tape_answer_t *answer = &call->parked.answer;
+    if (call->parked.record) {
+        gateway_call_answer(call, answer->status, answer->content_type, STR_NONE);
+        gateway_call_data(call, answer->body);
+        call->taped.answer.truncated |= answer->truncated;
+    }
+    call->response = (gateway_response_t){.status = answer->status,
+                                          .content_type = answer->content_type,
+                                          .body = answer->body,
+                                          .headers = call->parked.headers.items,
+                                          .header_count = call->parked.headers.count,
+                                          .cut = answer->truncated};
+    gateway_count(call->gateway, GATEWAY_CALLS_SERVED, 1);
+    call->relay->respond(call->context, &call->response);
+}
+
+static void drop_content_encoding(gateway_call_t *call)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < call->headers.count; i++) {
+        if (!str_is(call->headers.items[i].name, "content-encoding"))
+            call->headers.items[kept++] = call->headers.items[i];
+    }
+    call->taped.request.header_count = call->headers.count = kept;
+}
+
+static void decided(gateway_mail_t *mail)
+{
+    gateway_call_t *call = call_come_back(mail);
+    if (!call)
+        return;
+    const gateway_parked_t *parked = &call->parked;
+    call->forward.rewritten = parked->request.body.ptr != call->taped.request.body.ptr;
+    call->taped.request = parked->request;
+    if (call->forward.rewritten)
+        drop_content_encoding(call);
+    if (parked->verdict == GATEWAY_FORWARD)
+        call_forward(call);
+    else if (parked->verdict == GATEWAY_SERVE)
+        serve(call);
+    else
+        call_refuse(call, parked->answer.status, arena_cstr(&call->arena, parked->answer.body));
+}
+
+void call_park(gateway_call_t *call)
+{
+    call->parked = (gateway_parked_t){.gateway = call->gateway,
+                                      .setup = call->setup,
+                                      .grant = &call->grant->fields,
+                                      .provider = call->provider,
+                                      .api = call->route->api,
+                                      .arena = &call->arena,
+                                      .request = call->taped.request,
+                                      .extra = json_object(&call->arena)};
+    call_send_away(call, call->grant->run, decide, decided);
+}

@@ -1,0 +1,68 @@
+/* Taking over what a dead process left: its unwritten calls become gaps, and the grants that it owned end. */
+#include "base/log.h"
+#include "gateway/internal.h"
+#include "tape/reader.h"
+
+#define DIED "the gateway stopped before it was written"
+
+typedef struct {
+    const char *owner;
+    const journal_mark_t *mark;
+} orphan_t;
+
+static bool was_written(gateway_run_t *run, const orphan_t *orphan)
+{
+    arena_t *scratch = &run->worker->scratch, arena = {0};
+    const char *folder = store_run_folder(scratch, run->worker->gateway->data, run->name);
+    const char *id = call_id(scratch, orphan->owner, orphan->mark->serial);
+    bool found = false;
+    err_t ignored;
+    for (size_t seq = orphan->mark->steps + 1; !found && seq <= tape_recorder_steps(run->recorder); seq++) {
+        found = str_is(json_as_str(json_get(tape_read_entry(&arena, folder, seq, &ignored), "call")), id);
+        arena_reset(&arena);
+    }
+    arena_free(&arena);
+    return found;
+}
+
+static bool adopt_on_worker(gateway_run_t *run, void *context, err_t *err)
+{
+    const orphan_t *orphan = context;
+    const journal_mark_t *mark = orphan->mark;
+    gateway_t *gateway = run->worker->gateway;
+    store_grant_t grant;
+    if (!run->grant && store_grant_get(gateway->db, &run->worker->scratch, mark->grant, &grant, err))
+        run->grant = grant_new(gateway, &grant);
+    if (!gateway_run_recorder(run, err)) {
+        if (err->kind != ERR_CONFLICT && err->kind != ERR_NOT_FOUND)
+            return false;
+        run_mark_finished(run);
+        return true;
+    }
+    size_t gaps =
+        mark->state == JOURNAL_BEHIND ? mark->gaps : mark->state == JOURNAL_ANSWERED || !was_written(run, orphan);
+    if (gaps > 0)
+        log_warn("a process died with calls unwritten; their tape has gaps", LOG_CSTR("run", run->name),
+                 LOG_NUM("gaps", gaps));
+    /* From here they are in this process's own journal, even if the flush fails. */
+    run_add_gaps(run, DIED, gaps);
+    run_flush(run, err);
+    return true;
+}
+
+static bool adopt(void *gateway, const char *owner, const journal_mark_t *mark, err_t *err)
+{
+    return gateway_with_run(gateway, mark->run, adopt_on_worker, &(orphan_t){owner, mark}, err);
+}
+
+static bool end_grants(void *gateway, const char *owner, err_t *err)
+{
+    return grants_end_owned(gateway, owner, err);
+}
+
+void recovery_run(gateway_t *gateway)
+{
+    err_t err;
+    if (!journal_recover(gateway->data, &(journal_heir_t){adopt, end_grants, gateway}, &err))
+        log_warn("could not recover all that a dead process left; it will be tried again", LOG_ERR(&err));
+}

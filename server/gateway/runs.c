@@ -1,0 +1,172 @@
+/* What can be done to a run from outside its worker. */
+#include "base/fs.h"
+#include "base/log.h"
+#include "gateway/internal.h"
+#include "store/audit.h"
+#include "tape/outbox.h"
+#include "tape/reader.h"
+
+typedef struct {
+    gateway_t *gateway;
+    arena_t *arena;
+    const char *run;
+    const json_t *value;
+    const char *text;
+    store_grants_t grants;
+    json_t *index;
+} task_t;
+
+static bool change_grants(task_t *task, bool (*body)(db_t *, void *, err_t *), err_t *err)
+{
+    if (!db_transaction(task->gateway->db, body, task, err))
+        return false;
+    for (size_t i = 0; i < task->grants.count; i++)
+        grant_cache_put(task->gateway, &task->grants.items[i]);
+    return true;
+}
+
+static bool turn_grants_away(db_t *db, void *context, err_t *err)
+{
+    task_t *task = context;
+    task->grants.count = 0;
+    bool ok = (json_count(task->value) == 0 || store_run_distrust(db, task->run, task->value, err)) &&
+              store_grants_of_run(db, task->arena, task->run, &task->grants, err);
+    for (size_t i = 0; ok && i < task->grants.count; i++) {
+        task->grants.items[i].run_finished = true;
+        ok = store_grant_put(db, &task->grants.items[i], err);
+    }
+    return ok;
+}
+
+static bool make_final(gateway_run_t *run, task_t *task, err_t *err)
+{
+    gateway_t *gateway = task->gateway;
+    store_run_t row;
+    if (!gateway_run_recorder(run, err))
+        return false;
+    for (size_t i = 0; i < gateway->stage_count; i++) {
+        if (gateway->stages[i]->finish && !gateway->stages[i]->finish(run, &run->states[i], err))
+            return false;
+    }
+    if (!store_run_get(gateway->db, task->arena, task->run, &row, err))
+        return false;
+    if (row.stopped)
+        tape_recorder_set(run->recorder, "stopped", json_cstr(task->arena, row.stopped));
+    if (!tape_recorder_finish(run->recorder, row.untrusted_reasons, &gateway->seal_key, err))
+        return false;
+    gateway_count(gateway, GATEWAY_RUNS_FINISHED, 1);
+    return true;
+}
+
+static json_t *stored_index(const task_t *task, err_t *err)
+{
+    return tape_read_index(task->arena, store_run_folder(task->arena, task->gateway->data, task->run), err);
+}
+
+static bool finish_on_worker(gateway_run_t *run, void *context, err_t *err)
+{
+    task_t *task = context;
+    if (!make_final(run, task, err) && err->kind != ERR_CONFLICT)
+        return false;
+    run_mark_finished(run);
+    task->index = stored_index(task, err);
+    return task->index && store_run_summarize(task->gateway->db, task->index, true, err);
+}
+
+bool runs_deliver(gateway_t *gateway, const char *run, err_t *err)
+{
+    arena_t arena = {0};
+    const char *outbox = config_text(gateway->config, "outbox");
+    bool ok = (!outbox || tape_outbox_write(outbox, store_run_folder(&arena, gateway->data, run), err)) &&
+              store_run_set_delivered(gateway->db, run, err);
+    if (outbox)
+        gateway_note(gateway, &gateway->outbox_error, ok ? NULL : err->message);
+    arena_free(&arena);
+    return ok;
+}
+
+json_t *gateway_run_finish(gateway_t *gateway, arena_t *arena, const char *run, const json_t *untrusted_reasons,
+                           err_t *err)
+{
+    task_t task = {gateway, arena, run, .value = untrusted_reasons};
+    store_run_t row;
+    if (!store_run_get(gateway->db, arena, run, &row, err))
+        return NULL;
+    if (row.finished_at > 0)
+        return stored_index(&task, err);
+    if (!change_grants(&task, turn_grants_away, err))
+        return NULL;
+    lane_wait_until_empty(gateway, run, config_int(gateway->config, "recording.finish_wait"));
+    if (!gateway_with_run(gateway, run, finish_on_worker, &task, err))
+        return NULL;
+    log_info("finished a run", LOG_CSTR("run", run), LOG_NUM("steps", json_as_int(json_get(task.index, "entries"), 0)),
+             LOG_NUM("gaps", tape_count_gaps(task.index)));
+    if (!runs_deliver(gateway, run, err))
+        log_warn("could not write a tape to the outbox; a server will try again", LOG_CSTR("run", run), LOG_ERR(err));
+    return task.index;
+}
+
+static bool index_on_worker(gateway_run_t *run, void *context, err_t *err)
+{
+    task_t *task = context;
+    err_t unwritten;
+    if (run_flush(run, &unwritten) && (task->index = stored_index(task, err)) != NULL)
+        return true;
+    tape_recorder_t *recorder = gateway_run_recorder(run, err);
+    if (recorder)
+        task->index = json_copy(task->arena, tape_recorder_index(recorder, &run->worker->scratch));
+    return recorder != NULL;
+}
+
+json_t *gateway_run_index(gateway_t *gateway, arena_t *arena, const char *run, err_t *err)
+{
+    task_t task = {gateway, arena, .run = run};
+    store_run_t row = {0};
+    if (!store_run_get(gateway->db, arena, run, &row, err) && err->kind != ERR_NOT_FOUND)
+        return NULL;
+    if (row.finished_at > 0)
+        return stored_index(&task, err);
+    return gateway_with_run(gateway, run, index_on_worker, &task, err) ? task.index : NULL;
+}
+
+static bool set_on_worker(gateway_run_t *run, void *context, err_t *err)
+{
+    task_t *task = context;
+    tape_recorder_t *recorder = gateway_run_recorder(run, err);
+    if (recorder)
+        tape_recorder_set(recorder, task->text, task->value);
+    return recorder != NULL;
+}
+
+bool gateway_run_set(gateway_t *gateway, const char *run, const char *key, const json_t *value, err_t *err)
+{
+    return gateway_with_run(gateway, run, set_on_worker, &(task_t){.text = key, .value = value}, err);
+}
+
+static bool store_stop(db_t *db, void *context, err_t *err)
+{
+    task_t *task = context;
+    store_run_t row;
+    task->grants.count = 0;
+    bool ok = store_run_get(db, task->arena, task->run, &row, err) &&
+              store_run_set_stopped(db, task->run, task->text, err) &&
+              store_grants_of_run(db, task->arena, task->run, &task->grants, err);
+    for (size_t i = 0; ok && i < task->grants.count; i++) {
+        task->grants.items[i].stopped = task->text;
+        ok = store_grant_put(db, &task->grants.items[i], err);
+    }
+    return ok;
+}
+
+bool gateway_run_stop(gateway_t *gateway, const char *run, const char *reason, err_t *err)
+{
+    arena_t arena = {0};
+    bool ok = change_grants(&(task_t){gateway, &arena, run, .text = reason}, store_stop, err);
+    arena_free(&arena);
+    return ok;
+}
+
+bool gateway_run_remove(gateway_t *gateway, const char *run, err_t *err)
+{
+    return store_run_delete(gateway->db, gateway->data, run, err);
+}

@@ -1,0 +1,135 @@
+#include "gateway/gateway.h"
+
+static bool check_url(const json_t *value, err_t *err)
+{
+    str_t url = json_as_str(value);
+    size_t host = str_find(url, STR("://")) + strlen("://");
+    if (!str_starts_nocase(url, STR("http://")) && !str_starts_nocase(url, STR("https://")))
+        return err_set(err, ERR_USAGE, "a URL starts with http:// or https://");
+    if (host == url.len || url.ptr[host] == '/')
+        return err_set(err, ERR_USAGE, "the URL has no host");
+    for (size_t i = 0; i < url.len; i++) {
+        if ((unsigned char)url.ptr[i] <= ' ' || strchr("?#", url.ptr[i]))
+            return err_set(err, ERR_USAGE, "a base URL holds no spaces, query or fragment");
+    }
+    str_t authority = str_slice(url, host, url.len);
+    if (str_contains(str_slice(authority, 0, str_find(authority, STR("/"))), STR("@")))
+        return err_set(err, ERR_USAGE, "a URL must not hold a password: keys belong in secrets");
+    return true;
+}
+
+static bool check_upstreams(const json_t *value, err_t *err)
+{
+    for (size_t i = 0; i < json_count(value); i++) {
+        if (!check_url(value->members[i].value, err))
+            return err_wrap(err, "%.*s", STR_FMT(value->members[i].key));
+    }
+    return true;
+}
+
+static bool check_secret_names(const json_t *names, err_t *err)
+{
+    for (size_t i = 0; i < json_count(names); i++) {
+        if (!secrets_name_is_valid(json_as_str(json_at(names, i))))
+            return err_set(err, ERR_USAGE, "give the names of secrets ([A-Za-z0-9_]+), never their values");
+    }
+    return true;
+}
+
+static bool check_credentials(const json_t *value, err_t *err)
+{
+    for (size_t i = 0; i < json_count(value); i++) {
+        if (!check_secret_names(value->members[i].value, err))
+            return false;
+    }
+    return true;
+}
+
+static bool check_outbox(const json_t *value, err_t *err)
+{
+    return !str_contains(json_as_str(value), STR("://")) || err_set(err, ERR_USAGE, "the outbox is a folder");
+}
+
+const config_setting_t gateway_settings[] = {
+    {.key = "url",
+     .flag = "url",
+     .variable = "HANGAR_GATEWAY_URL",
+     .type = CONFIG_TEXT,
+     .example = "https://gateway.example.com:8788",
+     .help = "Where agents reach the model port. By default the listen address.",
+     .check = check_url},
+    {.key = "upstreams",
+     .flag = "upstream",
+     .variable = "HANGAR_MODEL_GATEWAY_UPSTREAMS",
+     .type = CONFIG_MAP,
+     .example = "{anthropic: \"https://llm.example.com\"}",
+     .help = "Where each provider's calls go. The request's path is appended. By default the provider's own API.",
+     .check = check_upstreams},
+    {.key = "credentials",
+     .type = CONFIG_LIST_MAP,
+     .example = "{anthropic: [TEAM_A_KEY, TEAM_B_KEY]}",
+     .help = "For each provider, the other secrets that a grant may name as its `credential`.",
+     .check = check_credentials},
+    {.key = "redact",
+     .flag = "redact",
+     .variable = "TAPEGATE_REDACT",
+     .type = CONFIG_LIST,
+     .example = "[DATABASE_PASSWORD]",
+     .help = "More environment variables whose values are removed from tapes.",
+     .check = check_secret_names},
+    {.key = "outbox",
+     .flag = "outbox",
+     .variable = "TAPEGATE_OUTBOX",
+     .type = CONFIG_TEXT,
+     .example = "/srv/outbox",
+     .help = "A folder where finished tapes are also written, under v1/tapes/{date}/<run>/tape/.",
+     .check = check_outbox},
+    {.key = "tape_days",
+     .flag = "tape-days",
+     .variable = "HANGAR_MODEL_TAPE_DAYS",
+     .type = CONFIG_NUMBER,
+     .fallback = "30",
+     .max = 365000,
+     .help = "How many days a server keeps finished tapes. 0 keeps them for ever."},
+    {.key = "grants.ttl",
+     .flag = "grant-ttl",
+     .type = CONFIG_DURATION,
+     .fallback = "24h",
+     .min = 1,
+     .help = "How long a grant lasts if it does not say."},
+    {.key = "limits.calls_per_run",
+     .flag = "max-calls-per-run",
+     .type = CONFIG_INT,
+     .fallback = "2048",
+     .min = 1,
+     .max = 100000,
+     .help = "The most calls that one run's grant may have in flight. More get a 429."},
+    {.key = "recording.workers",
+     .flag = "workers",
+     .type = CONFIG_INT,
+     .fallback = "0",
+     .max = 256,
+     .help = "How many threads record. 0 is one for each processor, from 2 to 16."},
+    {.key = "recording.queue",
+     .flag = "recording-queue",
+     .type = CONFIG_SIZE,
+     .fallback = "512MiB",
+     .min = 1,
+     .help = "The most bytes of answered calls that wait to be recorded. A call that does not fit becomes a gap."},
+    {.key = "recording.queue_wait",
+     .flag = "recording-queue-wait",
+     .type = CONFIG_DURATION,
+     .fallback = "1s",
+     .help = "How long a new call waits while that queue is more than half full."},
+    {.key = "recording.finish_wait",
+     .flag = "finish-wait",
+     .type = CONFIG_DURATION,
+     .fallback = "5s",
+     .help = "How long finishing a run waits for its calls in flight. Later ones go on the sandbox's own tape."},
+    {.key = "recording.cache",
+     .flag = "recording-cache",
+     .type = CONFIG_SIZE,
+     .fallback = "512MiB",
+     .help = "The memory for remembering open runs' messages, so that each is worked on once."},
+    {0},
+};

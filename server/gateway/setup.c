@@ -1,0 +1,202 @@
+/* Today's rules, secrets and registry, loaded and checked together. */
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "config/shipped.h"
+#include "gateway/internal.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    gateway_setup_t shown;
+    atomic_size_t references;
+    arena_t arena;
+} setup_t;
+
+/* Ours, beside the providers' keys. */
+static const char *const own_secrets[] = {"TAPEGATE_TOKEN", "HANGAR_GOVERNANCE_WEBHOOK_SECRET"};
+
+static void add_names(arena_t *arena, str_list_t *names, const json_t *list)
+{
+    for (size_t i = 0; i < json_count(list); i++)
+        LIST_PUSH(arena, names, arena_str(arena, json_as_str(json_at(list, i))));
+}
+
+static void make_redactor(setup_t *setup, const config_t *config)
+{
+    arena_t *arena = &setup->arena;
+    str_list_t *names = &setup->shown.key_names, redacted = {0};
+    const rules_t *rules = rules_of(setup->shown.bundle);
+    const json_t *credentials = config_value(config, "credentials");
+    for (size_t i = 0; i < rules->providers.count; i++) {
+        if (rules->providers.items[i].secret)
+            LIST_PUSH(arena, names, str_of(rules->providers.items[i].secret));
+    }
+    for (size_t i = 0; i < json_count(credentials); i++)
+        add_names(arena, names, credentials->members[i].value);
+    for (size_t i = 0; i < COUNT_OF(own_secrets); i++)
+        LIST_PUSH(arena, names, str_of(own_secrets[i]));
+    config_secret_names(config, arena, names);
+
+    for (size_t i = 0; i < names->count; i++)
+        LIST_PUSH(arena, &redacted, names->items[i]);
+    add_names(arena, &redacted, config_value(config, "redact"));
+    str_list_t values = setup->shown.secret_values = secrets_values(setup->shown.secrets, arena, &redacted);
+    setup->shown.redactor = scrub_redactor_new(setup->shown.bundle, values.items, values.count);
+}
+
+static bool check_provider_names(const config_t *config, const char *key, const rules_bundle_t *bundle, err_t *err)
+{
+    const json_t *by_provider = config_value(config, key);
+    for (size_t i = 0; i < json_count(by_provider); i++) {
+        if (!gateway_find_provider(bundle, by_provider->members[i].key, err))
+            return config_blame(config, key, err);
+    }
+    return true;
+}
+
+const rules_provider_t *gateway_find_provider(const rules_bundle_t *bundle, str_t name, err_t *err)
+{
+    const rules_provider_t *provider = rules_find_provider(bundle, name);
+    if (provider)
+        return provider;
+    const rules_t *rules = rules_of(bundle);
+    buf_t known = {0};
+    for (size_t i = 0; i < rules->providers.count; i++)
+        buf_printf(&known, "%s%s", i > 0 ? ", " : "", rules->providers.items[i].head.name);
+    err_format(err, ERR_USAGE, "there is no provider \"%.*s\"; there are: %s", STR_FMT(str_slice(name, 0, 40)),
+               buf_cstr(&known));
+    buf_free(&known);
+    return NULL;
+}
+
+static bool load(setup_t *setup, const config_t *config, err_t *err)
+{
+    gateway_setup_t *shown = &setup->shown;
+    const char *tree = config_text(config, "rules");
+    tree = tree ? tree : shipped_path(&setup->arena, "lua", err);
+    shown->bundle = tree ? rules_load(tree, config_text(config, "site_rules"), err) : NULL;
+    shown->secrets = shown->bundle ? secrets_load(config_text(config, "secrets"), err) : NULL;
+    shown->registry = shown->secrets ? harness_registry_load(config_text(config, "registry"), err) : NULL;
+    return shown->registry && harness_registry_check(shown->registry, shown->bundle, err) &&
+           check_provider_names(config, "upstreams", shown->bundle, err) &&
+           check_provider_names(config, "credentials", shown->bundle, err);
+}
+
+const gateway_setup_t *gateway_setup_load(const config_t *config, err_t *err)
+{
+    setup_t *setup = NEW(setup_t);
+    setup->references = 1;
+    setup->shown.loaded_at = clock_now();
+    if (!load(setup, config, err)) {
+        gateway_setup_release(&setup->shown);
+        return NULL;
+    }
+    make_redactor(setup, config);
+    return &setup->shown;
+}
+
+const gateway_setup_t *gateway_setup(gateway_t *gateway)
+{
+    pthread_mutex_lock(&gateway->setup_lock);
+    setup_t *setup = (setup_t *)gateway->setup;
+    setup->references++;
+    pthread_mutex_unlock(&gateway->setup_lock);
+    return &setup->shown;
+}
+
+void gateway_setup_release(const gateway_setup_t *shown)
+{
+    setup_t *setup = (setup_t *)shown;
+    if (!setup || --setup->references > 0)
+        return;
+    scrub_redactor_release(shown->redactor);
+    harness_registry_release(shown->registry);
+    secrets_release(shown->secrets);
+    rules_release(shown->bundle);
+    arena_free(&setup->arena);
+    free(setup);
+}
+
+str_t gateway_upstream(const config_t *config, const rules_provider_t *provider)
+{
+    str_t set = json_as_str(json_get(config_value(config, "upstreams"), provider->head.name));
+    return set.ptr ? set : str_of(provider->upstream);
+}
+
+static bool is_listed(const config_t *config, const rules_provider_t *provider, const char *credential)
+{
+    const json_t *listed = json_get(config_value(config, "credentials"), provider->head.name);
+    for (size_t i = 0; i < json_count(listed); i++) {
+        if (str_is(json_as_str(json_at(listed, i)), credential))
+            return true;
+    }
+    return provider->secret && strcmp(provider->secret, credential) == 0;
+}
+
+bool gateway_provider_key(const config_t *config, const gateway_setup_t *setup, const rules_provider_t *provider,
+                          const char *credential, str_t *key, err_t *err)
+{
+    const char *name = credential ? credential : provider->secret;
+    *key = STR_NONE;
+    if (credential && !is_listed(config, provider, credential))
+        return err_set(err, ERR_DENIED, "the setting credentials.%s does not list that credential",
+                       provider->head.name);
+    if (!name)
+        return true;
+    if (!secrets_require(setup->secrets, name, key, err)) {
+        err->kind = ERR_NOT_FOUND;
+        return false;
+    }
+    for (size_t i = 0; i < key->len; i++) {
+        if ((unsigned char)key->ptr[i] < ' ')
+            return err_set(err, ERR_DENIED, "%s holds a line break or a control character, which no key does", name);
+    }
+    if (provider->subscription && pattern_find(provider->subscription, *key, 0, NULL) != PATTERN_NO_MATCH)
+        return err_set(err, ERR_DENIED, "%s: %s", name, provider->subscription_reason);
+    return true;
+}
+
+void setup_save_bundle(gateway_t *gateway, const rules_bundle_t *bundle)
+{
+    arena_t arena = {0};
+    err_t err;
+    if (!rules_save(bundle, fs_join(&arena, gateway->data, "bundles"), &err))
+        log_warn("could not keep a copy of the rules", LOG_ERR(&err));
+    arena_free(&arena);
+}
+
+static rules_bundle_t *find_loaded(gateway_t *gateway, str_t digest)
+{
+    rules_bundle_t *found = NULL;
+    pthread_mutex_lock(&gateway->setup_lock);
+    for (size_t i = 0; i <= OLD_BUNDLES && !found; i++) {
+        rules_bundle_t *bundle = i == 0 ? gateway->setup->bundle : gateway->old_bundles[i - 1];
+        found = bundle && str_is(digest, rules_of(bundle)->digest) ? rules_retain(bundle) : NULL;
+    }
+    pthread_mutex_unlock(&gateway->setup_lock);
+    return found;
+}
+
+rules_bundle_t *gateway_find_bundle(gateway_t *gateway, str_t digest)
+{
+    rules_bundle_t *bundle = find_loaded(gateway, digest);
+    if (bundle || !digest.ptr)
+        return bundle;
+    arena_t arena = {0};
+    err_t err;
+    bundle = rules_load_saved(fs_join(&arena, gateway->data, "bundles"), digest, &err);
+    arena_free(&arena);
+    if (!bundle) {
+        if (err.kind != ERR_NOT_FOUND)
+            log_warn("could not load a kept copy of the rules", LOG_ERR(&err));
+        return NULL;
+    }
+    pthread_mutex_lock(&gateway->setup_lock);
+    rules_bundle_t **slot = &gateway->old_bundles[gateway->next_old_bundle++ % OLD_BUNDLES], *evicted = *slot;
+    *slot = rules_retain(bundle);
+    pthread_mutex_unlock(&gateway->setup_lock);
+    rules_release(evicted);
+    return bundle;
+}

@@ -1,0 +1,17 @@
+/* Writing files where an agent runs: one exec for each, of a fixed script, with the content on stdin and nowhere else.
+ */
+#pragma once
+
+#include "harness/route.h"
+
+#define HARNESS_INJECT_TIMEOUT "30s"
+
+typedef struct {
+    const char *target;      /* what errors call it, such as "container web-1" */
+    const char *const *exec; /* the words before the command that runs there, ended by NULL; none for this machine */
+    char *const *env;
+    int64_t timeout_ms;
+} harness_injector_t;
+
+/* The error names the target, the path, the status and what was said on stderr. */
+bool harness_inject(arena_t *arena, const harness_injector_t *injector, const harness_file_t *file, err_t *err);

@@ -1,0 +1,233 @@
+#include "harness/launch.h"
+
+#include <stdlib.h>
+
+#include "base/fs.h"
+#include "config/shipped.h"
+#include "harness/environment.h"
+#include "harness/overlay.h"
+#include "harness/route.h"
+
+#define HOOK_VARIABLE "TAPEGATE_HOOK"
+
+typedef struct {
+    arena_t *arena;
+    const harness_launch_request_t *request;
+    harness_launch_t *launch;
+    const yaml_t *wrap;
+    harness_scope_t scope;
+    LIST(char *) argv;
+    char *const *rest; /* the words of the command that are not yet in argv */
+    err_t *err;
+} plan_t;
+
+static void set_variable(plan_t *plan, const char *name, const char *value)
+{
+    json_set(plan->arena, plan->launch->env, name, value ? json_cstr(plan->arena, value) : NULL);
+}
+
+static const char *variable(const plan_t *plan, const char *name)
+{
+    const char *value = json_as_cstr(plan->arena, json_get(plan->launch->env, name));
+    return value && *value ? value : NULL;
+}
+
+/* A proxy on another machine cannot reach a gateway on this one's loopback. */
+static void bypass_proxy(plan_t *plan)
+{
+    static const char *const proxies[] = {"http_proxy",  "HTTP_PROXY", "https_proxy",
+                                          "HTTPS_PROXY", "all_proxy",  "ALL_PROXY"};
+    bool proxied = false;
+    for (size_t i = 0; i < COUNT_OF(proxies); i++)
+        proxied |= variable(plan, proxies[i]) != NULL;
+    const char *others = variable(plan, variable(plan, "no_proxy") ? "no_proxy" : "NO_PROXY");
+    if (!proxied || str_is(str_of(others), "*"))
+        return;
+    const char *hosts = others ? arena_printf(plan->arena, "%s,127.0.0.1", others) : "127.0.0.1";
+    set_variable(plan, "no_proxy", hosts);
+    set_variable(plan, "NO_PROXY", hosts);
+}
+
+static bool make_environment(plan_t *plan)
+{
+    const harness_launch_request_t *request = plan->request;
+    const json_t *ours = harness_grant_env(plan->arena, request->harness, request->provider, request->gateway_url,
+                                           request->token, plan->err);
+    if (!ours)
+        return false;
+    str_list_t keys = {0};
+    for (size_t i = 0; i < request->hidden.count; i++) {
+        const char *name = request->hidden.items[i].ptr;
+        const str_t values[] = {secrets_get(request->secrets, name), str_trim(str_of(getenv(name)))};
+        for (size_t j = 0; j < COUNT_OF(values); j++)
+            if (values[j].len >= HARNESS_SHORTEST_SECRET)
+                LIST_PUSH(plan->arena, &keys, values[j]);
+    }
+    json_t *env = plan->launch->env = harness_env_without(plan->arena, request->registry, &request->hidden, &keys);
+    YAML_EACH(name, yaml_get(plan->wrap, "unset"))
+    set_variable(plan, name->text, NULL);
+    /* On the user's own machine, what a container would be told is only a default. */
+    const yaml_t *defaults =
+        request->harness ? yaml_get(yaml_get(request->harness->entry, "gateway_route"), "container_env") : NULL;
+    for (size_t i = 0; i < ours->count; i++) {
+        const char *name = arena_cstr(plan->arena, ours->members[i].key);
+        if (!yaml_get(defaults, name) || !json_get(env, name))
+            json_set(plan->arena, env, name, ours->members[i].value);
+    }
+    bypass_proxy(plan);
+    return true;
+}
+
+/* Always in /tmp: agents tell their model such paths, and a tape has a placeholder for those in /tmp. */
+static const char *private_path(plan_t *plan, const char *name)
+{
+    if (!plan->launch->folder)
+        plan->launch->folder = mkdtemp(arena_cstr(plan->arena, STR("/tmp/tapegate-XXXXXX")));
+    if (plan->launch->folder)
+        return fs_join(plan->arena, plan->launch->folder, name);
+    err_format_errno(plan->err, "cannot make a folder in /tmp");
+    return NULL;
+}
+
+static bool install_hook(plan_t *plan)
+{
+    const char *shipped = shipped_path(plan->arena, HARNESS_HOOK_SCRIPT, plan->err);
+    const char *path = shipped ? private_path(plan, "hook.sh") : NULL;
+    str_t script;
+    set_variable(plan, HOOK_VARIABLE, path);
+    return path && fs_read(plan->arena, shipped, YAML_MAX_BYTES, &script, plan->err) &&
+           fs_write(path, script, 0, plan->err);
+}
+
+static bool add_arguments(plan_t *plan, const char *key)
+{
+    YAML_EACH(node, yaml_get(plan->wrap, key))
+    {
+        const char *word =
+            harness_expand(plan->arena, &plan->scope, HARNESS_IN_ARGUMENT, str_of(node->text), plan->err);
+        if (!word)
+            return harness_blame(node, key, plan->err);
+        LIST_PUSH(plan->arena, &plan->argv, (char *)word);
+    }
+    return true;
+}
+
+static bool expand_strings(plan_t *plan, json_t *value)
+{
+    for (size_t i = 0; i < json_count(value); i++)
+        if (!expand_strings(plan, value->type == JSON_ARRAY ? value->items[i] : value->members[i].value))
+            return false;
+    if (value->type != JSON_STRING)
+        return true;
+    value->text = str_of(harness_expand(plan->arena, &plan->scope, HARNESS_IN_VALUE, value->text, plan->err));
+    return value->text.ptr != NULL;
+}
+
+static bool write_settings(plan_t *plan, json_t *theirs, const char *path)
+{
+    const yaml_t *layers[] = {yaml_get(plan->wrap, "settings"),
+                              plan->launch->hooked ? yaml_get(plan->wrap, "hook_settings") : NULL};
+    for (size_t i = 0; i < COUNT_OF(layers); i++) {
+        json_t *ours = layers[i] ? yaml_to_json(plan->arena, layers[i], true) : NULL;
+        if (ours && !expand_strings(plan, ours))
+            return harness_blame(layers[i], layers[i]->key, plan->err);
+        theirs = harness_settings_merge(plan->arena, theirs, ours);
+    }
+    return fs_write(path, json_text(plan->arena, theirs), 0, plan->err);
+}
+
+/* The agent heeds only the last such flag, so the user's is taken out of the command and merged with ours. */
+static bool pass_settings_by_flag(plan_t *plan, const char *flag)
+{
+    const char *path = private_path(plan, "settings.json"), *given = NULL;
+    if (!path)
+        return false;
+    LIST_PUSH(plan->arena, &plan->argv, (char *)flag);
+    LIST_PUSH(plan->arena, &plan->argv, (char *)path);
+    size_t length = strlen(flag);
+    for (; *plan->rest && strcmp(*plan->rest, "--") != 0; plan->rest++) {
+        if (strcmp(*plan->rest, flag) == 0 && plan->rest[1])
+            given = *++plan->rest;
+        else if (strncmp(*plan->rest, flag, length) == 0 && (*plan->rest)[length] == '=')
+            given = *plan->rest + length + 1;
+        else
+            LIST_PUSH(plan->arena, &plan->argv, *plan->rest);
+    }
+    json_t *theirs = given && !str_starts(str_trim(str_of(given)), STR("{"))
+                         ? harness_settings_read(plan->arena, given, plan->err)
+                         : harness_settings_parse(plan->arena, given ? str_of(given) : STR(""), flag, plan->err);
+    return theirs && write_settings(plan, theirs, path);
+}
+
+static bool pass_settings_by_home(plan_t *plan, const yaml_t *spec)
+{
+    arena_t *arena = plan->arena;
+    const char *name = yaml_text(spec, "variable"), *file = yaml_text(spec, "file"), *home = variable(plan, name);
+    if (!home)
+        home = plan->request->home ? plan->request->home : variable(plan, "HOME");
+    if (!home || *home != '/')
+        return err_set(plan->err, ERR_USAGE, "set HOME or %s to an absolute path, for the agent's settings", name);
+    /* What the agent first makes in the copy would go with the copy, so the folders that matter are made beforehand.
+     * A home that cannot be written has nothing to keep. */
+    YAML_EACH(folder, yaml_get(spec, "keep"))
+    (void)fs_make_folder(fs_join(arena, home, folder->text), &(err_t){0});
+    const char *copy = private_path(plan, "home"), *original = fs_join(arena, home, file);
+    json_t *theirs = fs_exists(original) ? harness_settings_read(arena, original, plan->err) : json_object(arena);
+    set_variable(plan, name, copy);
+    return copy && theirs && harness_mirror_home(arena, home, copy, file, plan->err) &&
+           write_settings(plan, theirs, fs_join(arena, copy, file));
+}
+
+static bool wrap_command(plan_t *plan)
+{
+    const harness_launch_request_t *request = plan->request;
+    const yaml_t *home = yaml_get(plan->wrap, "settings_home");
+    const char *flag = yaml_text(plan->wrap, "settings_flag");
+    size_t program = harness_find_program(request->registry, request->harness, request->command);
+    if (!home && program == STR_NOT_FOUND) {
+        plan->launch->warning = arena_printf(
+            plan->arena, "%s is not among the registry's commands for %s, so it gets that agent's variables only",
+            request->command[0], request->harness->name);
+        return true;
+    }
+    bool by_arguments = program != STR_NOT_FOUND && yaml_get(plan->wrap, "hook_arguments");
+    plan->launch->hooked = request->hook && (by_arguments || yaml_get(plan->wrap, "hook_settings"));
+    if ((plan->launch->hooked && !install_hook(plan)) || (home && !pass_settings_by_home(plan, home)))
+        return false;
+    if (program == STR_NOT_FOUND)
+        return true;
+    while (plan->argv.count <= program)
+        LIST_PUSH(plan->arena, &plan->argv, *plan->rest++);
+    return add_arguments(plan, "arguments") && (!plan->launch->hooked || add_arguments(plan, "hook_arguments")) &&
+           (!flag || pass_settings_by_flag(plan, flag));
+}
+
+bool harness_launch_prepare(arena_t *arena, const harness_launch_request_t *request, harness_launch_t *launch,
+                            err_t *err)
+{
+    const harness_t *harness = request->harness;
+    plan_t plan = {
+        .arena = arena,
+        .request = request,
+        .launch = launch,
+        .wrap = harness && harness->gateway ? yaml_get(harness->entry, "wrap") : NULL,
+        .scope = {.harness = harness, .base_url = request->gateway_url, .credential = request->token},
+        .rest = request->command,
+        .err = err,
+    };
+    *launch = (harness_launch_t){0};
+    if (!make_environment(&plan) || (plan.wrap && !wrap_command(&plan)))
+        return false;
+    do
+        LIST_PUSH(arena, &plan.argv, *plan.rest);
+    while (*plan.rest++);
+    launch->argv = plan.argv.items;
+    return true;
+}
+
+void harness_launch_clean(harness_launch_t *launch)
+{
+    if (launch->folder)
+        (void)fs_remove(launch->folder, &(err_t){0});
+    launch->folder = NULL;
+}

@@ -1,0 +1,165 @@
+#include "harness/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/buf.h"
+#include "base/clock.h"
+
+#define EXIT_POLL_MS 5
+
+static const int handed_on[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2};
+
+/* Frees the actions. The child starts with no signal blocked, and with SIGPIPE's default action. */
+static bool spawn(const harness_program_t *program, posix_spawn_file_actions_t *actions, short flags, pid_t *child,
+                  harness_exit_t *exit, err_t *err)
+{
+    posix_spawnattr_t attributes;
+    sigset_t signals;
+    posix_spawnattr_init(&attributes);
+    sigemptyset(&signals);
+    posix_spawnattr_setsigmask(&attributes, &signals);
+    sigaddset(&signals, SIGPIPE);
+    posix_spawnattr_setsigdefault(&attributes, &signals);
+    posix_spawnattr_setflags(&attributes, (short)(flags | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF));
+    if (program->cwd)
+        posix_spawn_file_actions_addchdir_np(actions, program->cwd);
+    /* An ignored SIGCHLD, which a parent can hand down, would leave no status to wait for. */
+    (void)signal(SIGCHLD, SIG_DFL);
+    int problem = posix_spawnp(child, program->argv[0], actions, &attributes, program->argv, program->env);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(actions);
+    *exit = (harness_exit_t){.status = problem == ENOENT ? 127 : 126};
+    errno = problem;
+    return problem == 0 || err_errno(err, "cannot run %s", program->argv[0]);
+}
+
+static bool reap(pid_t child, int flags, harness_exit_t *exit)
+{
+    int status;
+    if (waitpid(child, &status, flags) != child)
+        return false;
+    exit->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    exit->status = exit->signal ? 128 + exit->signal : WEXITSTATUS(status);
+    return true;
+}
+
+/* The terminal signals its whole foreground group, and a second Ctrl-C means "quit" to most agents. A hang-up, though,
+ * goes to the session's leader alone. */
+static bool reached_child(const siginfo_t *info)
+{
+    return info->si_code == SI_KERNEL && info->si_signo != SIGHUP;
+}
+
+bool harness_run_foreground(const harness_program_t *program, harness_exit_t *exit, err_t *err)
+{
+    sigset_t watched, before;
+    sigemptyset(&watched);
+    sigaddset(&watched, SIGCHLD);
+    for (size_t i = 0; i < COUNT_OF(handed_on); i++)
+        sigaddset(&watched, handed_on[i]);
+    pthread_sigmask(SIG_BLOCK, &watched, &before);
+
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    if (program->no_input)
+        posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    if (program->output_to_stderr)
+        posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+    pid_t child;
+    bool started = spawn(program, &actions, 0, &child, exit, err);
+    /* The wait has a limit in case a thread of some library takes the SIGCHLD. */
+    for (siginfo_t info; started && !reap(child, WNOHANG, exit);)
+        if (sigtimedwait(&watched, &info, &(struct timespec){.tv_sec = 1}) > 0 && info.si_signo != SIGCHLD &&
+            !reached_child(&info))
+            kill(child, info.si_signo);
+    /* A signal that ended the child may still be pending here, and must not cut the tape short. */
+    while (sigtimedwait(&watched, NULL, &(struct timespec){0}) > 0)
+        continue;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
+}
+
+static void feed(struct pollfd *link, str_t *input)
+{
+    ssize_t sent = send(link->fd, input->ptr, input->len, MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (sent > 0)
+        *input = str_slice(*input, (size_t)sent, input->len);
+    if (input->len == 0 || (sent < 0 && errno != EAGAIN && errno != EINTR)) {
+        shutdown(link->fd, SHUT_WR);
+        link->fd = -1;
+    }
+}
+
+/* Keeps the end of what the child says. False once there is nothing more for now. */
+static bool listen_to(struct pollfd *link, buf_t *errors)
+{
+    ssize_t got = read(link->fd, buf_reserve(errors, 4096), 4096);
+    if (got == 0)
+        link->fd = -1;
+    errors->len += got > 0 ? (size_t)got : 0;
+    if (errors->len > HARNESS_STDERR_BYTES) {
+        memmove(errors->ptr, errors->ptr + errors->len - HARNESS_STDERR_BYTES, HARNESS_STDERR_BYTES);
+        errors->len = HARNESS_STDERR_BYTES;
+    }
+    return got > 0;
+}
+
+static void attend(pid_t child, struct pollfd links[2], str_t input, int64_t timeout_ms, buf_t *errors,
+                   harness_exit_t *exit)
+{
+    int64_t deadline = clock_monotonic_ms() + timeout_ms;
+    while (!reap(child, WNOHANG, exit)) {
+        if (clock_monotonic_ms() >= deadline) {
+            kill(-child, SIGKILL);
+            exit->timed_out = reap(child, 0, exit);
+            return;
+        }
+        if (poll(links, 2, EXIT_POLL_MS) > 0 && links[0].revents)
+            feed(&links[0], &input);
+        if (links[1].revents)
+            listen_to(&links[1], errors);
+    }
+    while (clock_monotonic_ms() < deadline && listen_to(&links[1], errors))
+        continue;
+}
+
+bool harness_run_bounded(arena_t *arena, const harness_program_t *program, str_t input, int64_t timeout_ms,
+                         harness_exit_t *exit, err_t *err)
+{
+    /* A socket, since writing to one whose reader has gone need not raise SIGPIPE. */
+    int in[2], out[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, in) != 0)
+        return err_errno(err, "cannot run %s", program->argv[0]);
+    if (pipe2(out, O_CLOEXEC) != 0) {
+        err_format_errno(err, "cannot run %s", program->argv[0]);
+        close(in[0]);
+        close(in[1]);
+        return false;
+    }
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, in[0], STDIN_FILENO);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn_file_actions_adddup2(&actions, out[1], STDERR_FILENO);
+    pid_t child;
+    bool started = spawn(program, &actions, POSIX_SPAWN_SETPGROUP, &child, exit, err);
+    close(in[0]);
+    close(out[1]);
+    if (started) {
+        buf_t errors = {0};
+        fcntl(out[0], F_SETFL, O_NONBLOCK);
+        struct pollfd links[] = {{.fd = in[1], .events = POLLOUT}, {.fd = out[0], .events = POLLIN}};
+        attend(child, links, input, timeout_ms, &errors, exit);
+        exit->errors = str_trim(buf_finish(&errors, arena));
+    }
+    close(in[1]);
+    close(out[0]);
+    return started;
+}

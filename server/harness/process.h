@@ -1,0 +1,29 @@
+/* Starting other programs. A program is looked for in our PATH, and no shell reads its arguments. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/err.h"
+
+#define HARNESS_STDERR_BYTES 600 /* of a bounded run's, from its end */
+
+typedef struct {
+    char *const *argv, *const *env; /* each ended by NULL */
+    const char *cwd;                /* NULL for ours */
+    bool no_input;                  /* a foreground run reads /dev/null */
+    bool output_to_stderr;          /* a foreground run leaves our stdout to us */
+} harness_program_t;
+
+typedef struct {
+    int status; /* as a shell gives it: 128 and the signal's number if one ended it */
+    int signal; /* that ended it, or 0 */
+    bool timed_out;
+    str_t errors; /* a bounded run's stderr */
+} harness_exit_t;
+
+/* Runs it on our terminal and waits. Until then this process outlives Ctrl-C, and hands on each signal that was sent
+ * to it alone. Our other threads must block signals. If it cannot start, `status` is 127 or 126, as from a shell. */
+bool harness_run_foreground(const harness_program_t *program, harness_exit_t *exit, err_t *err);
+
+/* Runs it with `input` on its stdin. After `timeout_ms` its whole process group is killed. */
+bool harness_run_bounded(arena_t *arena, const harness_program_t *program, str_t input, int64_t timeout_ms,
+                         harness_exit_t *exit, err_t *err);

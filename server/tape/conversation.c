@@ -1,0 +1,197 @@
+#include "tape/conversation.h"
+
+#include "base/mem.h"
+#include "tape/wire.h"
+
+#include <stdlib.h>
+
+struct conversation {
+    tape_reader_t *reader;
+    rules_bundle_t *bundle;
+    arena_t arena;
+    const char *folder;
+    LIST(const json_t *) requests;
+};
+
+const rules_api_t *conversation_find_api(const rules_bundle_t *bundle, const json_t *index, const tape_step_t *step)
+{
+    const rules_api_t *api = rules_find_api(bundle, json_as_str(json_get(step->entry, "api")));
+    const rules_provider_t *provider = rules_find_provider(bundle, json_as_str(json_get(index, "provider")));
+    str_t method = json_as_str(json_get(step->request, "method")), path = json_as_str(json_get(step->request, "path"));
+    const rules_route_t *route =
+        !api && provider && method.ptr && path.ptr ? rules_find_route(provider, method, path) : NULL;
+    return route ? route->api : api;
+}
+
+static json_t *ask(rules_bundle_t *bundle, const rules_api_t *api, rules_function_t function, arena_t *arena,
+                   const json_t *value)
+{
+    json_t *result = NULL;
+    err_t noted;
+    bool ok = function && value && rules_call(bundle, &api->head, function, &value, 1, arena, &result, &noted);
+    return ok && json_is(result, JSON_OBJECT) ? json_copy_shallow(arena, result) : NULL;
+}
+
+/* Lua cannot tell an empty list from an empty object. */
+static json_t *with_parts(arena_t *arena, json_t *read, const json_t *unread)
+{
+    if (read && json_is(json_get(read, "parts"), JSON_ARRAY))
+        return read;
+    bool known = read != NULL;
+    read = read ? read : json_object(arena);
+    json_t *parts = json_set(arena, read, "parts", json_array(arena));
+    if (!known) {
+        json_t *part = json_push(arena, parts, json_object(arena));
+        json_set(arena, part, "type", json_cstr(arena, "other"));
+        json_set(arena, part, "text",
+                 json_string_ref(arena, json_is(unread, JSON_STRING) ? unread->text : json_text(arena, unread)));
+    }
+    return read;
+}
+
+json_t *conversation_read_item(rules_bundle_t *bundle, const rules_api_t *api, arena_t *arena, const json_t *item)
+{
+    return with_parts(arena, api ? ask(bundle, api, api->read_item, arena, item) : NULL, item);
+}
+
+json_t *conversation_read_answer(rules_bundle_t *bundle, const rules_api_t *api, arena_t *arena, const json_t *resp)
+{
+    const json_t *body = json_get(resp, json_get(resp, "sse") ? "sse" : "body");
+    json_t *answer = with_parts(arena, api ? ask(bundle, api, api->read_answer, arena, resp) : NULL, body);
+    if (!json_get(answer, "body"))
+        json_set(arena, answer, "body", (json_t *)body);
+    return answer;
+}
+
+conversation_t *conversation_open(const char *folder, rules_bundle_t *bundle, tape_check_t check, err_t *err)
+{
+    tape_reader_t *reader = tape_reader_open(folder, check, err);
+    if (!reader)
+        return NULL;
+    conversation_t *conversation = NEW(conversation_t);
+    conversation->reader = reader;
+    conversation->bundle = rules_retain(bundle);
+    conversation->folder = arena_cstr(&conversation->arena, str_of(folder));
+    return conversation;
+}
+
+void conversation_close(conversation_t *conversation)
+{
+    if (!conversation)
+        return;
+    tape_reader_close(conversation->reader);
+    rules_release(conversation->bundle);
+    arena_free(&conversation->arena);
+    free(conversation);
+}
+
+const json_t *conversation_index(const conversation_t *conversation)
+{
+    return tape_reader_index(conversation->reader);
+}
+
+static const char *list_of(const conversation_t *conversation, arena_t *arena, const tape_step_t *step)
+{
+    const json_t *index = conversation_index(conversation);
+    const rules_api_t *api = conversation_find_api(conversation->bundle, index, step);
+    const rules_delta_t *delta =
+        api ? rules_find_delta(conversation->bundle, api->head.name, json_as_cstr(arena, json_get(index, "harness")))
+            : NULL;
+    return delta && json_is(json_get(json_get(step->request, "body"), delta->list), JSON_ARRAY) ? delta->list : NULL;
+}
+
+tape_read_t conversation_next(conversation_t *conversation, arena_t *arena, tape_step_t *step, err_t *err)
+{
+    tape_read_t read = tape_reader_next(conversation->reader, arena, step, err);
+    if (read != TAPE_READ_STEP)
+        return read;
+    step->list = step->list ? step->list : list_of(conversation, arena, step);
+    LIST_PUSH(&conversation->arena, &conversation->requests, step->request);
+    return read;
+}
+
+static bool says_the_same(const json_t *part, const json_t *other)
+{
+    str_t type = json_as_str(json_get(part, "type"));
+    const char *key = str_is(type, "tool_call") ? "name" : "text";
+    return json_equal(json_get(part, "type"), json_get(other, "type")) &&
+           json_equal(json_get(part, key), json_get(other, key)) &&
+           (!str_is(type, "tool_call") || json_equal(json_get(part, "input"), json_get(other, "input")));
+}
+
+static bool echoes(const json_t *item, const json_t *answer)
+{
+    const json_t *parts = json_get(item, "parts"), *said = json_get(answer, "parts");
+    for (size_t i = 0; i < json_count(parts); i++) {
+        size_t j = 0;
+        while (j < json_count(said) && !says_the_same(json_at(parts, i), json_at(said, j)))
+            j++;
+        if (j == json_count(said))
+            return false;
+    }
+    return str_is(json_as_str(json_get(item, "role")), "assistant");
+}
+
+static void add_items(conversation_t *conversation, arena_t *arena, const tape_step_t *step, const rules_api_t *api,
+                      size_t base, json_t *view)
+{
+    const json_t *list = step->list ? json_get(json_get(step->request, "body"), step->list) : NULL;
+    json_t *items = json_set(arena, view, "items", json_array(arena));
+    err_t ignored;
+    const json_t *before = base > 0 ? tape_read_entry(arena, conversation->folder, base, &ignored) : NULL;
+    const json_t *answer =
+        before ? conversation_read_answer(conversation->bundle, api, arena, json_get(before, "resp")) : NULL;
+    for (size_t i = base > 0 ? step->first_new : 0; i < json_count(list); i++) {
+        json_t *item =
+            json_push(arena, items, conversation_read_item(conversation->bundle, api, arena, json_at(list, i)));
+        json_set(arena, item, "index", json_int(arena, (int64_t)i));
+        json_set(arena, item, "echo", answer && echoes(item, answer) ? json_bool(arena, true) : NULL);
+    }
+}
+
+static void add_request(conversation_t *conversation, arena_t *arena, const tape_step_t *step, const rules_api_t *api,
+                        size_t base, json_t *view)
+{
+    static const char *const keys[] = {"system", "tools"};
+    const json_t *body = json_get(step->request, "body");
+    bool same_fields = base > 0 && !json_get(json_get(step->entry, "req_delta"), "set");
+    const json_t *read = api && !same_fields ? ask(conversation->bundle, api, api->read_request, arena, body) : NULL;
+    const json_t *before = read && base > 0 ? ask(conversation->bundle, api, api->read_request, arena,
+                                                  json_get(conversation->requests.items[base - 1], "body"))
+                                            : NULL;
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        json_t *value = json_get(read, keys[i]);
+        bool has_any = json_count(value) > 0 || json_as_str(value).len > 0;
+        json_set(arena, view, keys[i], has_any && !json_equal(value, json_get(before, keys[i])) ? value : NULL);
+    }
+    add_items(conversation, arena, step, api, base, view);
+    if (!step->list && json_is(json_get(read, "items"), JSON_ARRAY))
+        json_set(arena, view, "items", json_get(read, "items"));
+    else if (!step->list)
+        json_set(arena, view, "body", (json_t *)body);
+}
+
+json_t *conversation_view(conversation_t *conversation, arena_t *arena, const tape_step_t *step,
+                          conversation_scope_t scope)
+{
+    static const char *const copied[] = {"at", "timing", "tree", "concurrency"};
+    const rules_api_t *api = conversation_find_api(conversation->bundle, conversation_index(conversation), step);
+    const json_t *resp = json_get(step->entry, "resp"), *body = json_get(step->request, "body");
+    str_t path = json_as_str(json_get(step->request, "path"));
+    json_t *view = json_object(arena);
+    for (size_t i = 0; i < COUNT_OF(copied); i++)
+        json_set(arena, view, copied[i], json_get(step->entry, copied[i]));
+    json_set(arena, view, "seq", json_int(arena, (int64_t)step->seq));
+    json_set(arena, view, "base", step->base > 0 ? json_int(arena, (int64_t)step->base) : json_null(arena));
+    json_set(arena, view, "api", json_cstr(arena, api ? api->head.name : NULL));
+    json_set(arena, view, "method", json_get(step->request, "method"));
+    json_set(arena, view, "path", json_get(step->request, "path"));
+    json_set(arena, view, "model",
+             json_string(arena, path.ptr ? tape_request_model(arena, api, path, body) : STR_NONE));
+    json_set(arena, view, "status", json_get(resp, "status"));
+    json_set(arena, view, "truncated", json_bool(arena, json_is(json_get(resp, "truncated"), JSON_TRUE)));
+    json_set(arena, view, "tokens", tape_tokens_json(arena, tape_usage_tokens(api, json_get(step->entry, "usage"))));
+    json_set(arena, view, "answer", conversation_read_answer(conversation->bundle, api, arena, resp));
+    add_request(conversation, arena, step, api, scope == CONVERSATION_NEW ? step->base : 0, view);
+    return view;
+}
