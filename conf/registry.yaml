@@ -87,6 +87,22 @@ harnesses:
                   command: sh "$TAPEGATE_HOOK" claude-code || exit 2
                   timeout: 3600
                   onFailure: block
+    replay:
+      home_files:
+        - .claude.json
+        - .claude/CLAUDE.md
+        - .claude/agents
+        - .claude/commands
+        - .claude/output-styles
+        - .claude/plugins
+        - .claude/rules
+        - .claude/settings.json
+        - .claude/skills
+      dialogs:
+        Do you want to proceed?: "\r"
+        Do you want to create: "\r"
+        Do you want to make this edit: "\r"
+        Do you want to overwrite: "\r"
     hook: &pre_tool_use
       tool: tool_name
       arguments: tool_input
@@ -157,6 +173,8 @@ harnesses:
         - >-
           hooks.state={"/<session-flags>/config.toml:pre_tool_use:0:0"=
           {trusted_hash="sha256:HASH2"}}
+    replay:
+      home_files: [.agents/skills, .codex/AGENTS.md, .codex/config.toml, .codex/rules, .codex/skills]
     hook: *pre_tool_use
 
   gemini-cli:
@@ -208,6 +226,8 @@ harnesses:
                 - type: command
                   command: sh "$TAPEGATE_HOOK" gemini-cli || exit 2
                   timeout: 3600000
+    replay:
+      home_files: [.gemini/GEMINI.md, .gemini/commands, .gemini/extensions, .gemini/settings.json, .gemini/trustedFolders.json]
     hook:
       tool: tool_name
       arguments: tool_input

@@ -15,6 +15,7 @@ routes.PREFIX = ([[(?:(?:/(?!%s/)[\w-]+){0,3}/%s)?]]):format(VERSION, VERSION)
 routes.VERTEX = ("(?:/projects/%s/locations/%s)?/publishers/%s"):format(routes.NAME, routes.NAME, routes.NAME)
 
 ---The list of models, or one of them. Some hosts' names hold a slash.
-routes.MODELS = ("/models(?:/%s){0,2}"):format(routes.NAME)
+---A name may end in a tag, as in llama3:8b, but not in a method, as in m:batchGenerateContent.
+routes.MODELS = ("/models(?:/%s){0,2}"):format([[(?!.*(?::|%3[Aa])[a-z]+[A-Z]\w*$)]] .. routes.NAME)
 
 return routes

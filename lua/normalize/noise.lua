@@ -1,6 +1,8 @@
 -- What differs between two honest runs of the same commands. Nearly all of it is forgiven in a tool's output alone: the
 -- same change in a prompt is a change of meaning.
 
+local json = require("tapegate").json
+
 local MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}+"
 local WEEKDAY = "(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6}+,? )?"
 local CLOCK = [[[0-2]?\d:[0-5]\d(?::[0-6]\d(?:\.\d{1,9})?)?(?: [AP]M)?]]
@@ -57,6 +59,16 @@ return {
     api = "gemini-generate",
     loosen = "id",
     at = { "contents.*.parts.*.functionCall.id", "contents.*.parts.*.functionResponse.id" },
+  },
+  {
+    name = "mcp-tools",
+    description = "The tools of MCP servers, which a replay cannot reach; their results come from the tape",
+    loosen = "tool",
+    at = "tools.*",
+    when = function(tool)
+      local name = json.get(tool, "name") or json.get(tool, "function", "name")
+      return type(name) == "string" and name:find("^mcp__") ~= nil
+    end,
   },
   {
     name = "todays-date",

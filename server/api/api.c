@@ -273,3 +273,11 @@ json_t *api_status(api_t *api, arena_t *arena)
     }
     return status;
 }
+
+void api_write_metrics(api_t *api, buf_t *out)
+{
+    for (size_t i = 0; services[i].name; i++) {
+        if (services[i].service->metrics)
+            services[i].service->metrics(api->states[i], out);
+    }
+}

@@ -96,6 +96,9 @@ typedef struct api_field {
  * field is left out. With `fields` NULL, any object. */
 json_t *api_body(api_request_t *request, const api_field_t *fields, err_t *err);
 
+/* What a checked body says of a grant. */
+store_grant_t api_grant_fields(arena_t *arena, const json_t *body);
+
 /* Each gives true, for `return api_reply(…)`. Bytes are not copied: they are in the arena, or static. An error's
  * `code` may be NULL for the usual one of its status. */
 bool api_reply(api_request_t *request, int status, const json_t *value);
@@ -115,6 +118,7 @@ typedef struct {
     void *(*open)(api_t *api, err_t *err);
     void (*close)(void *service);
     json_t *(*status)(void *service, arena_t *arena); /* its part of GET /api/status, under NAME; may be NULL */
+    void (*metrics)(void *service, buf_t *out);       /* its part of GET /metrics; may be NULL */
 } api_service_t;
 
 /* What its `open` gave. */
@@ -123,6 +127,7 @@ gateway_t *api_gateway(const api_t *api);
 
 /* The gateway's status, with each service's. */
 json_t *api_status(api_t *api, arena_t *arena);
+void api_write_metrics(api_t *api, buf_t *out);
 
 /* ---- For the HTTP server ---- */
 

@@ -35,28 +35,33 @@ static json_t *options_of(arena_t *arena, const json_t *body)
     return options;
 }
 
+store_grant_t api_grant_fields(arena_t *arena, const json_t *body)
+{
+    return (store_grant_t){
+        .provider = json_as_cstr(arena, json_get(body, "provider")),
+        .harness = json_as_cstr(arena, json_get(body, "harness")),
+        .session_id = json_as_cstr(arena, json_get(body, "session_id")),
+        .run_id = json_as_cstr(arena, json_get(body, "run_id")),
+        .sandbox_id = json_as_cstr(arena, json_get(body, "sandbox_id")),
+        .credential = json_as_cstr(arena, json_get(body, "credential")),
+        .harness_digest = json_as_cstr(arena, json_get(body, "harness_digest")),
+        .requester = json_as_cstr(arena, json_get(body, "requester")),
+        .cwd = json_as_cstr(arena, json_get(body, "cwd")),
+        .home = json_as_cstr(arena, json_get(body, "home")),
+        .untrusted_reasons = json_get(body, "untrusted_reasons"),
+        .options = options_of(arena, body),
+    };
+}
+
 static bool add_grant(api_request_t *request, err_t *err)
 {
     arena_t *arena = request->arena;
     const json_t *body = api_body(request, new_fields, err);
     if (!body)
         return false;
-    gateway_grant_request_t wanted = {
-        .fields = {.provider = json_as_cstr(arena, json_get(body, "provider")),
-                   .harness = json_as_cstr(arena, json_get(body, "harness")),
-                   .session_id = json_as_cstr(arena, json_get(body, "session_id")),
-                   .run_id = json_as_cstr(arena, json_get(body, "run_id")),
-                   .sandbox_id = json_as_cstr(arena, json_get(body, "sandbox_id")),
-                   .credential = json_as_cstr(arena, json_get(body, "credential")),
-                   .harness_digest = json_as_cstr(arena, json_get(body, "harness_digest")),
-                   .requester = json_as_cstr(arena, json_get(body, "requester")),
-                   .cwd = json_as_cstr(arena, json_get(body, "cwd")),
-                   .home = json_as_cstr(arena, json_get(body, "home")),
-                   .untrusted_reasons = json_get(body, "untrusted_reasons"),
-                   .options = options_of(arena, body)},
-        .ttl_seconds = json_as_double(json_get(body, "ttl_seconds"), 0),
-        .actor = api_actor(request),
-    };
+    gateway_grant_request_t wanted = {.fields = api_grant_fields(arena, body),
+                                      .ttl_seconds = json_as_double(json_get(body, "ttl_seconds"), 0),
+                                      .actor = api_actor(request)};
     gateway_granted_t granted;
     if (!gateway_grant_add(request->gateway, arena, &wanted, &granted, err))
         return false;

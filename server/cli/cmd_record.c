@@ -1,9 +1,9 @@
-#include "base/fs.h"
 #include "cli/local.h"
-#include "harness/command.h"
+#include "gateway/trees.h"
 #include "harness/environment.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 /* With neither flag, a program that is no known agent gets the one provider whose key is set. */
 static const char *sole_provider(const cli_t *cli, const gateway_setup_t *setup, err_t *err)
@@ -58,12 +58,13 @@ static bool make_grant(cli_t *cli, const cli_local_t *local, gateway_granted_t *
                    .run_id = cli_flag(cli, "run-id"),
                    .credential = cli_flag(cli, "credential"),
                    .cwd = cli_real_path(cli->arena, "."),
-                   .home = getenv("HOME"),
-                   .options = json_object(cli->arena)},
+                   .home = getenv("HOME")},
         .owned = true,
     };
     if (!request.fields.cwd)
         return err_errno(err, "cannot find the working folder");
+    request.fields.options =
+        cli_tree_option(cli->arena, cli_flag(cli, "no-tree") ? NULL : tree_find_root(cli->arena, request.fields.cwd));
     return choose_route(cli, local->setup, &request.fields, err) &&
            gateway_grant_add(local->gateway, cli->arena, &request, granted, err);
 }
@@ -71,15 +72,14 @@ static bool make_grant(cli_t *cli, const cli_local_t *local, gateway_granted_t *
 static bool run_command(cli_t *cli, const cli_local_t *local, const gateway_granted_t *granted, err_t *err)
 {
     const store_grant_t *grant = &granted->grant;
-    const char *folder =
-        fs_parent(cli->arena, store_run_folder(cli->arena, config_text(cli->config, "data"), grant->run));
     harness_command_t command = {cli->wrapped, grant->cwd, grant->provider, grant->home, .harness = grant->harness};
     harness_launch_t launch = {0};
     harness_exit_t exit = {0};
-    if (!fs_make_folder(folder, err) || !harness_command_write(folder, &command, local->setup->redactor, err))
-        cli_note("the command could not be kept for replays: %s", err->message);
+    command.interactive = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+    cli_local_keep_command(cli, local, grant->run, &command);
+    cli_local_keep_tree(cli, local, grant, gateway_tree_of(local->gateway, cli->arena, grant).root);
     bool ok =
-        cli_local_prepare(local, cli->arena, granted, cli->wrapped, http_server_url(local->server), false, &launch,
+        cli_local_prepare(local, cli->arena, &(cli_launch_t){.granted = granted, .command = cli->wrapped}, &launch,
                           err) &&
         harness_run_foreground(
             &(harness_program_t){.argv = launch.argv, .env = harness_env_list(cli->arena, launch.env)}, &exit, err);
@@ -135,6 +135,7 @@ static const cli_flag_t flags[] = {
     {.name = "credential", .value = "SECRET", .help = "The name of another secret that holds the provider's key."},
     {.name = "session-id", .value = "ID", .help = "The first half of the run's name; by default a fresh one."},
     {.name = "run-id", .value = "ID", .help = "The second half."},
+    {.name = "no-tree", .help = "Keep no snapshots of the working tree."},
     {0},
 };
 

@@ -1,6 +1,9 @@
 #include "cli/local.h"
 
+#include "base/fs.h"
 #include "cli/tapes.h"
+#include "gateway/trees.h"
+#include "tree/copy.h"
 #include "tape/reader.h"
 #include "tape/wire.h"
 
@@ -36,21 +39,23 @@ void cli_local_close(cli_local_t *local)
     *local = (cli_local_t){0};
 }
 
-bool cli_local_prepare(const cli_local_t *local, arena_t *arena, const gateway_granted_t *granted, char *const *command,
-                       const char *gateway_url, bool hook, harness_launch_t *launch, err_t *err)
+bool cli_local_prepare(const cli_local_t *local, arena_t *arena, const cli_launch_t *wanted, harness_launch_t *launch,
+                       err_t *err)
 {
     const gateway_setup_t *setup = local->setup;
-    const store_grant_t *grant = &granted->grant;
+    const store_grant_t *grant = &wanted->granted->grant;
     harness_launch_request_t request = {
         .registry = setup->registry,
         .harness = grant->harness ? harness_find(setup->registry, str_of(grant->harness), err) : NULL,
         .provider = rules_find_provider(setup->bundle, str_of(grant->provider)),
-        .command = command,
-        .gateway_url = gateway_url,
-        .token = granted->token,
+        .command = wanted->command,
+        .gateway_url = http_server_url(local->server),
+        .token = wanted->granted->token,
         .secrets = setup->secrets,
         .hidden = setup->key_names,
-        .hook = hook,
+        .home = wanted->home,
+        .seen_home = wanted->seen_home,
+        .hook = wanted->hook,
     };
     if (!harness_launch_prepare(arena, &request, launch, err))
         return false;
@@ -75,4 +80,63 @@ const char *cli_real_path(arena_t *arena, const char *path)
 {
     char resolved[PATH_MAX];
     return path && realpath(path, resolved) ? arena_cstr(arena, str_of(resolved)) : NULL;
+}
+
+const char *cli_run_folder(const cli_t *cli, const char *run)
+{
+    return fs_parent(cli->arena, store_run_folder(cli->arena, config_text(cli->config, "data"), run));
+}
+
+void cli_local_keep_command(cli_t *cli, const cli_local_t *local, const char *run, harness_command_t *command)
+{
+    err_t err;
+    if (!harness_command_write(cli_run_folder(cli, run), command, local->setup->redactor, &err) ||
+        !gateway_run_set(local->gateway, run, "command", json_cstr(cli->arena, command->digest.hex), &err))
+        cli_note("the command could not be kept for replays: %s", err.message);
+}
+
+bool cli_local_keep_tree(cli_t *cli, const cli_local_t *local, const store_grant_t *grant, const char *seen_as)
+{
+    tree_t tree = gateway_tree_of(local->gateway, cli->arena, grant);
+    err_t err;
+    if (!tree.folder)
+        return false;
+    tree.skip = cli_private_paths(cli, tree.root);
+    if (cli_tree_is_reasonable(cli->arena, tree.root, &err) && tree_start(cli->arena, &tree, seen_as, &err))
+        return true;
+    cli_note("the working tree is not kept: %s", err.message);
+    fs_remove(tree.folder, &err);
+    return false;
+}
+
+json_t *cli_tree_option(arena_t *arena, const char *root)
+{
+    json_t *options = json_object(arena);
+    if (root)
+        json_set(arena, json_set(arena, options, "tree", json_object(arena)), "root", json_cstr(arena, root));
+    return options;
+}
+
+bool cli_tree_is_reasonable(arena_t *arena, const char *root, err_t *err)
+{
+    const char *const wide[] = {"/usr", "/tmp", "/var/tmp", cli_real_path(arena, getenv("HOME"))};
+    for (size_t i = 0; i < COUNT_OF(wide); i++) {
+        if (wide[i] && tree_is_within(wide[i], root))
+            return err_set(err, ERR_USAGE, "%s is not one project's folder", root);
+    }
+    return true;
+}
+
+str_list_t cli_private_paths(const cli_t *cli, const char *except)
+{
+    const char *const paths[] = {config_text(cli->config, "data"), config_text(cli->config, "secrets"),
+                                 config_text(cli->config, "outbox"), config_text(cli->config, "tls.key"),
+                                 config_text(cli->config, "admin_tls.key")};
+    str_list_t private = {0};
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        const char *real = cli_real_path(cli->arena, paths[i]);
+        if (real && !(except && tree_is_within(except, real)))
+            LIST_PUSH(cli->arena, &private, str_of(real));
+    }
+    return private;
 }

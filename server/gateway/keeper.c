@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "gateway/internal.h"
+#include "replay/plan.h"
 #include "store/leases.h"
 
 #define LEASE "keeper"
@@ -60,6 +61,7 @@ static bool remove_old_tapes(gateway_t *gateway, arena_t *arena, err_t *err)
     if (runs.count > 0)
         log_info("removing tapes older than tape_days", LOG_NUM("tapes", runs.count));
     return for_each(gateway, &runs, gateway_run_remove, err) &&
+           (days == 0 || replay_plans_purge(gateway->data, clock_now() - days * DAY, err)) &&
            store_grants_purge(gateway->db, clock_now() - ENDED_GRANT_DAYS * DAY, err);
 }
 

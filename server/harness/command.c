@@ -22,15 +22,17 @@ static json_t *to_json(arena_t *arena, const harness_command_t *command, const s
     json_set(arena, value, "harness", json_cstr(arena, command->harness));
     json_set(arena, value, "provider", json_cstr(arena, command->provider));
     json_set(arena, value, "hook", json_bool(arena, command->hook));
+    json_set(arena, value, "interactive", json_bool(arena, command->interactive));
     json_set(arena, value, "redacted", json_bool(arena, redacted));
     return value;
 }
 
-bool harness_command_write(const char *run_folder, const harness_command_t *command, const scrub_redactor_t *redactor,
+bool harness_command_write(const char *run_folder, harness_command_t *command, const scrub_redactor_t *redactor,
                            err_t *err)
 {
     arena_t arena = {0};
     const json_t *value = to_json(&arena, command, redactor, err);
+    command->digest = sha256_of(json_text(&arena, value));
     bool ok = value && fs_make_folder(run_folder, err) &&
               fs_write(fs_join(&arena, run_folder, HARNESS_COMMAND_FILE), json_text(&arena, value), 0, err);
     arena_free(&arena);
@@ -51,6 +53,8 @@ bool harness_command_read(arena_t *arena, const char *run_folder, harness_comman
         .home = json_as_cstr(arena, json_get(value, "home")),
         .harness = json_as_cstr(arena, json_get(value, "harness")),
         .hook = json_is(json_get(value, "hook"), JSON_TRUE),
+        .interactive = json_is(json_get(value, "interactive"), JSON_TRUE),
+        .digest = sha256_of(json_text(arena, value)),
         .redacted = json_is(json_get(value, "redacted"), JSON_TRUE),
     };
     bool whole = str_is(json_as_str(json_get(value, "schema")), HARNESS_COMMAND_SCHEMA) && json_count(words) > 0 &&

@@ -1,7 +1,7 @@
-/* What `record` ran, kept as command.json in the run's folder, beside `tape`. It is outside the chain and the seal, so
- * one that came from another machine is anyone's word: show it to the user before running it. */
+/* What `record` ran, kept as command.json in the run's folder, beside `tape`. */
 #pragma once
 
+#include "base/crypto.h"
 #include "scrub/scrub.h"
 
 #define HARNESS_COMMAND_FILE "command.json"
@@ -12,10 +12,12 @@ typedef struct {
     const char *cwd, *provider;
     const char *home, *harness; /* may be NULL */
     bool hook;                  /* its tool calls were governed */
+    bool interactive;           /* it ran on a terminal */
+    digest_t digest;            /* of the file, which a tape's index repeats so that its seal covers it */
     bool redacted;              /* when read: a secret or a byte that is not UTF-8 was taken out of `argv` */
 } harness_command_t;
 
-bool harness_command_write(const char *run_folder, const harness_command_t *command, const scrub_redactor_t *redactor,
+bool harness_command_write(const char *run_folder, harness_command_t *command, const scrub_redactor_t *redactor,
                            err_t *err);
 
 /* ERR_NOT_FOUND for a run that `record` did not make. */

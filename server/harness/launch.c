@@ -162,9 +162,9 @@ static bool pass_settings_by_flag(plan_t *plan, const char *flag)
 static bool pass_settings_by_home(plan_t *plan, const yaml_t *spec)
 {
     arena_t *arena = plan->arena;
-    const char *name = yaml_text(spec, "variable"), *file = yaml_text(spec, "file"), *home = variable(plan, name);
+    const char *name = yaml_text(spec, "variable"), *file = yaml_text(spec, "file"), *home = plan->request->home;
     if (!home)
-        home = plan->request->home ? plan->request->home : variable(plan, "HOME");
+        home = variable(plan, variable(plan, name) ? name : "HOME");
     if (!home || *home != '/')
         return err_set(plan->err, ERR_USAGE, "set HOME or %s to an absolute path, for the agent's settings", name);
     /* What the agent first makes in the copy would go with the copy, so the folders that matter are made beforehand.
@@ -174,7 +174,9 @@ static bool pass_settings_by_home(plan_t *plan, const yaml_t *spec)
     const char *copy = private_path(plan, "home"), *original = fs_join(arena, home, file);
     json_t *theirs = fs_exists(original) ? harness_settings_read(arena, original, plan->err) : json_object(arena);
     set_variable(plan, name, copy);
-    return copy && theirs && harness_mirror_home(arena, home, copy, file, plan->err) &&
+    return copy && theirs &&
+           harness_mirror_home(arena, home, plan->request->seen_home ? plan->request->seen_home : home, copy, file,
+                               plan->err) &&
            write_settings(plan, theirs, fs_join(arena, copy, file));
 }
 

@@ -13,9 +13,10 @@ typedef struct {
     const char *gateway_url; /* as the agent reaches it */
     const char *token;
     const secrets_t *secrets;
-    str_list_t hidden; /* the names of the secrets to keep from it, each followed by a NUL */
-    const char *home;  /* the user's home folder; NULL for ours */
-    bool hook;         /* ask the gateway before each tool call */
+    str_list_t hidden;     /* the names of the secrets to keep from it, each followed by a NUL */
+    const char *home;      /* the user's home folder; NULL for ours */
+    const char *seen_home; /* where the agent sees it, if elsewhere */
+    bool hook;             /* ask the gateway before each tool call */
 } harness_launch_request_t;
 
 typedef struct {

@@ -62,7 +62,8 @@ json_t *harness_settings_merge(arena_t *arena, json_t *under, json_t *over)
     return under;
 }
 
-bool harness_mirror_home(arena_t *arena, const char *home, const char *copy, const char *file, err_t *err)
+bool harness_mirror_home(arena_t *arena, const char *home, const char *seen_as, const char *copy, const char *file,
+                         err_t *err)
 {
     const char *slash = strchr(file, '/');
     const char *ours = slash ? arena_cstr(arena, (str_t){file, (size_t)(slash - file)}) : file;
@@ -71,8 +72,9 @@ bool harness_mirror_home(arena_t *arena, const char *home, const char *copy, con
         return false;
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.items[i].ptr;
-        if (strcmp(name, ours) != 0 && symlink(fs_join(arena, home, name), fs_join(arena, copy, name)) != 0)
+        if (strcmp(name, ours) != 0 && symlink(fs_join(arena, seen_as, name), fs_join(arena, copy, name)) != 0)
             return err_errno(err, "cannot link %s in %s", name, copy);
     }
-    return !slash || harness_mirror_home(arena, fs_join(arena, home, ours), fs_join(arena, copy, ours), slash + 1, err);
+    return !slash || harness_mirror_home(arena, fs_join(arena, home, ours), fs_join(arena, seen_as, ours),
+                                         fs_join(arena, copy, ours), slash + 1, err);
 }

@@ -10,5 +10,7 @@ json_t *harness_settings_read(arena_t *arena, const char *path, err_t *err);
 /* Objects are merged key by key, and lists joined; of anything else, `over` wins. Either may be NULL. */
 json_t *harness_settings_merge(arena_t *arena, json_t *under, json_t *over);
 
-/* Makes `copy` look like `home`, by links, except for the file at the relative path `file`, which is left to write. */
-bool harness_mirror_home(arena_t *arena, const char *home, const char *copy, const char *file, err_t *err);
+/* Makes `copy` look like `home`, by links to where the agent sees it, except for the file at the relative path `file`,
+ * which is left to write. */
+bool harness_mirror_home(arena_t *arena, const char *home, const char *seen_as, const char *copy, const char *file,
+                         err_t *err);

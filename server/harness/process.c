@@ -16,9 +16,8 @@
 
 static const int handed_on[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2};
 
-/* Frees the actions. The child starts with no signal blocked, and with SIGPIPE's default action. */
-static bool spawn(const harness_program_t *program, posix_spawn_file_actions_t *actions, short flags, pid_t *child,
-                  harness_exit_t *exit, err_t *err)
+bool harness_spawn(const harness_program_t *program, posix_spawn_file_actions_t *actions, short flags, pid_t *child,
+                   harness_exit_t *exit, err_t *err)
 {
     posix_spawnattr_t attributes;
     sigset_t signals;
@@ -40,7 +39,7 @@ static bool spawn(const harness_program_t *program, posix_spawn_file_actions_t *
     return problem == 0 || err_errno(err, "cannot run %s", program->argv[0]);
 }
 
-static bool reap(pid_t child, int flags, harness_exit_t *exit)
+bool harness_reap(pid_t child, int flags, harness_exit_t *exit)
 {
     int status;
     if (waitpid(child, &status, flags) != child)
@@ -72,10 +71,12 @@ bool harness_run_foreground(const harness_program_t *program, harness_exit_t *ex
         posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     if (program->output_to_stderr)
         posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+    for (int fd = STDOUT_FILENO; program->no_output && fd <= STDERR_FILENO; fd++)
+        posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_WRONLY, 0);
     pid_t child;
-    bool started = spawn(program, &actions, 0, &child, exit, err);
+    bool started = harness_spawn(program, &actions, 0, &child, exit, err);
     /* The wait has a limit in case a thread of some library takes the SIGCHLD. */
-    for (siginfo_t info; started && !reap(child, WNOHANG, exit);)
+    for (siginfo_t info; started && !harness_reap(child, WNOHANG, exit);)
         if (sigtimedwait(&watched, &info, &(struct timespec){.tv_sec = 1}) > 0 && info.si_signo != SIGCHLD &&
             !reached_child(&info))
             kill(child, info.si_signo);
@@ -115,10 +116,10 @@ static void attend(pid_t child, struct pollfd links[2], str_t input, int64_t tim
                    harness_exit_t *exit)
 {
     int64_t deadline = clock_monotonic_ms() + timeout_ms;
-    while (!reap(child, WNOHANG, exit)) {
+    while (!harness_reap(child, WNOHANG, exit)) {
         if (clock_monotonic_ms() >= deadline) {
             kill(-child, SIGKILL);
-            exit->timed_out = reap(child, 0, exit);
+            exit->timed_out = harness_reap(child, 0, exit);
             return;
         }
         if (poll(links, 2, EXIT_POLL_MS) > 0 && links[0].revents)
@@ -149,7 +150,7 @@ bool harness_run_bounded(arena_t *arena, const harness_program_t *program, str_t
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     posix_spawn_file_actions_adddup2(&actions, out[1], STDERR_FILENO);
     pid_t child;
-    bool started = spawn(program, &actions, POSIX_SPAWN_SETPGROUP, &child, exit, err);
+    bool started = harness_spawn(program, &actions, POSIX_SPAWN_SETPGROUP, &child, exit, err);
     close(in[0]);
     close(out[1]);
     if (started) {

@@ -1,6 +1,8 @@
 /* Starting other programs. A program is looked for in our PATH, and no shell reads its arguments. */
 #pragma once
 
+#include <spawn.h>
+
 #include "base/arena.h"
 #include "base/err.h"
 
@@ -11,6 +13,7 @@ typedef struct {
     const char *cwd;                /* NULL for ours */
     bool no_input;                  /* a foreground run reads /dev/null */
     bool output_to_stderr;          /* a foreground run leaves our stdout to us */
+    bool no_output;                 /* or prints nowhere */
 } harness_program_t;
 
 typedef struct {
@@ -27,3 +30,9 @@ bool harness_run_foreground(const harness_program_t *program, harness_exit_t *ex
 /* Runs it with `input` on its stdin. After `timeout_ms` its whole process group is killed. */
 bool harness_run_bounded(arena_t *arena, const harness_program_t *program, str_t input, int64_t timeout_ms,
                          harness_exit_t *exit, err_t *err);
+
+/* For other ways to run one. Spawning frees the actions; the child starts with no signal blocked, and with SIGPIPE's
+ * default action. Reaping takes waitpid's flags, and gives whether the child has ended. */
+bool harness_spawn(const harness_program_t *program, posix_spawn_file_actions_t *actions, short flags, pid_t *child,
+                   harness_exit_t *exit, err_t *err);
+bool harness_reap(pid_t child, int flags, harness_exit_t *exit);

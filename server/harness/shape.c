@@ -74,6 +74,12 @@ static const field_t hook_fields[] = {
     {0},
 };
 
+static const field_t replay_fields[] = {
+    FIELD("home_files", TEXTS),
+    FIELD("dialogs", FILES),
+    {0},
+};
+
 static const field_t harness_fields[] = {
     FIELD("description", TEXT),
     FIELD("provider", TEXT),
@@ -83,6 +89,7 @@ static const field_t harness_fields[] = {
     FIELD("env_model_vars", VARIABLES),
     FIELD("gateway_route", RECORD, .fields = route_fields),
     FIELD("wrap", RECORD, .fields = wrap_fields),
+    FIELD("replay", RECORD, .fields = replay_fields),
     FIELD("hook", RECORD, .fields = hook_fields),
     {0},
 };

@@ -1,9 +1,11 @@
 /* What files under normalize/ and policies/ declare. */
 #include "config/suggest.h"
+#include "config/settings.h"
 #include "rules/declaration.h"
 #include "rules/library.h"
 
 #define MAX_PRIORITY 1000000
+#define POLICY_HOOKS "side_effect|network_error|typed_text"
 #define DEFAULT_LOOKBACK 8
 #define MAX_LOOKBACK 1024
 
@@ -144,12 +146,22 @@ static void finish_loosener(reader_t *reader)
         reader_refuse(reader, "`when` is for a loosener that has no `pattern`");
 }
 
+static void finish_policy(reader_t *reader)
+{
+    const rules_policy_t *rule = &reader->declaration->policy;
+    if (config_find_choice(POLICY_HOOKS, str_of(rule->hook), &(str_t){0}) == STR_NOT_FOUND ||
+        strpbrk(rule->hook, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"))
+        reader_refuse(reader, "`policy` must be one of " POLICY_HOOKS);
+    if (rule->head.apis.count)
+        reader_refuse(reader, "a policy takes no `api`");
+}
+
 const kind_t kind_placeholder = {"placeholder", SPACE_RULES, common, placeholder_fields, finish_placeholder};
 const kind_t kind_secret = {"secret", SPACE_RULES, common, secret_fields, finish_secret};
 const kind_t kind_shape = {"shape", SPACE_RULES, common, shape_fields, finish_shape};
 const kind_t kind_delta = {"delta", SPACE_RULES, common, delta_fields, finish_delta};
 const kind_t kind_loosener = {"loosener", SPACE_RULES, common, loosener_fields, finish_loosener};
-const kind_t kind_policy = {"policy", SPACE_RULES, common, policy_fields, NULL};
+const kind_t kind_policy = {"policy", SPACE_RULES, common, policy_fields, finish_policy};
 const kind_t kind_disable_rule = {"rule", SPACE_RULES, NULL, disable_fields, NULL};
 const kind_t kind_disable_provider = {"provider", SPACE_PROVIDERS, NULL, disable_fields, NULL};
 

@@ -49,3 +49,17 @@ bool rules_applies(const rules_head_t *rule, const char *api, const char *harnes
 {
     return admits(&rule->apis, api) && admits(&rule->harnesses, harness);
 }
+
+bool rules_ask(rules_bundle_t *bundle, const char *hook, const char *harness, arena_t *arena, const json_t *facts,
+               json_t **answer, err_t *err)
+{
+    const rules_t *rules = rules_of(bundle);
+    *answer = NULL;
+    for (size_t i = 0; i < rules->policies.count && !*answer; i++) {
+        const rules_policy_t *policy = &rules->policies.items[i];
+        if (strcmp(policy->hook, hook) == 0 && rules_applies(&policy->head, NULL, harness) &&
+            !rules_call(bundle, &policy->head, policy->decide, &facts, 1, arena, answer, err))
+            return false;
+    }
+    return true;
+}

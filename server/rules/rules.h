@@ -171,6 +171,10 @@ void rules_write_error(buf_t *out, const rules_provider_t *provider, int status,
 bool rules_call(rules_bundle_t *bundle, const rules_head_t *rule, rules_function_t function, const json_t *const *args,
                 size_t count, arena_t *arena, json_t **result, err_t *err);
 
+/* Asks the policies of one hook in turn, until one has an opinion. `*answer` is NULL if none has. */
+bool rules_ask(rules_bundle_t *bundle, const char *hook, const char *harness, arena_t *arena, const json_t *facts,
+               json_t **answer, err_t *err);
+
 /* Puts the rule's name, file and line before the error, notes the failure for the status page, and gives false.
  * rules_call does this itself; whoever runs a rule's pattern does it when the pattern gives up. */
 bool rules_blame(rules_bundle_t *bundle, const rules_head_t *rule, err_t *err);

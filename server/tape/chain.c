@@ -19,7 +19,7 @@ bool tape_chain_init(tape_chain_t *chain, const tape_run_t *run, err_t *err)
                             &own->provider, &own->harness, &own->harness_digest, &own->cwd,    &own->home};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         *texts[i] = arena_cstr(&chain->arena, str_of(*texts[i]));
-    chain->fields = run->extra ? json_copy(&chain->arena, run->extra) : json_object(&chain->arena);
+    chain->fields = run->extra ? json_copy(&chain->fields_arena, run->extra) : json_object(&chain->fields_arena);
     own->extra = NULL;
 
     const rules_t *rules = rules_of(run->bundle);
@@ -36,6 +36,7 @@ void tape_chain_free(tape_chain_t *chain)
 {
     tape_history_free(&chain->history);
     tape_normalizer_free(chain->normalizer);
+    arena_free(&chain->fields_arena);
     arena_free(&chain->arena);
 }
 
@@ -143,7 +144,8 @@ void tape_chain_advance(tape_chain_t *chain, arena_t *arena, const json_t *entry
         chain->model_tokens = tokens.input;
     }
     take_bindings(chain, entry, mark != NULL);
-    tape_history_add(&chain->history, arena, chain->steps, json_get(entry, "req_delta"), rule ? rule->list : NULL, mark);
+    tape_history_add(&chain->history, arena, chain->steps, json_get(entry, "req_delta"), rule ? rule->list : NULL,
+                     mark);
 }
 
 static json_t *tool_ids_json(const tape_chain_t *chain, arena_t *arena)

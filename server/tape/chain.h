@@ -18,6 +18,7 @@ typedef struct {
     LIST(json_member_t) tool_ids;
     size_t bindings_stored; /* how many of the run's placeholders are in entries */
 
+    arena_t fields_arena;
     json_t *fields; /* the index's own: gaps, and whatever was set */
 } tape_chain_t;
 

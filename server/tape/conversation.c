@@ -63,6 +63,11 @@ json_t *conversation_read_answer(rules_bundle_t *bundle, const rules_api_t *api,
     return answer;
 }
 
+bool conversation_offers_tools(rules_bundle_t *bundle, const rules_api_t *api, arena_t *arena, const json_t *body)
+{
+    return api && json_count(json_get(ask(bundle, api, api->read_request, arena, body), "tools")) > 0;
+}
+
 conversation_t *conversation_open(const char *folder, rules_bundle_t *bundle, tape_check_t check, err_t *err)
 {
     tape_reader_t *reader = tape_reader_open(folder, check, err);

@@ -17,6 +17,9 @@ json_t *conversation_read_item(rules_bundle_t *bundle, const rules_api_t *api, a
 /* An entry's `resp`, as {parts, body, stop?, error?, model?}; `body` is a stream put together. `api` may be NULL. */
 json_t *conversation_read_answer(rules_bundle_t *bundle, const rules_api_t *api, arena_t *arena, const json_t *resp);
 
+/* Whether a request's body offers the model any tool. */
+bool conversation_offers_tools(rules_bundle_t *bundle, const rules_api_t *api, arena_t *arena, const json_t *body);
+
 /* A tape being read in order. One thread uses it at a time. */
 typedef struct conversation conversation_t;
 

@@ -227,7 +227,7 @@ static bool take_step(tape_reader_t *reader, tape_step_t *step, err_t *err)
     if (json_as_int(json_get(reader->index, "entries"), 0) == (int64_t)step->seq &&
         !str_is(json_as_str(json_get(reader->index, "head")), hash.hex))
         return err_set(err, ERR_BROKEN, "it does not have the hash that the index gives as its head");
-    reader->head = hash;
+    reader->head = step->hash = hash;
     step->request = past.request;
     step->list = past.list;
     LIST_PUSH(&reader->arena, &reader->steps, past);
@@ -250,8 +250,10 @@ static bool check_end(const tape_reader_t *reader, arena_t *arena, err_t *err)
             continue;
         if (!str_to_int(str_slice(name, 0, name.len - strlen(".json")), &seq))
             return err_set(err, ERR_BROKEN, "index: the folder holds a numbered file that is not a step's");
-        if (seq < 1 || (size_t)seq > reader->steps.count || !str_is(name, arena_printf(arena, "%05zu.json", (size_t)seq)))
-            return err_set(err, ERR_BROKEN, "step %lld: the index does not count the file %s", (long long)seq, name.ptr);
+        if (seq < 1 || (size_t)seq > reader->steps.count ||
+            !str_is(name, arena_printf(arena, "%05zu.json", (size_t)seq)))
+            return err_set(err, ERR_BROKEN, "step %lld: the index does not count the file %s", (long long)seq,
+                           name.ptr);
     }
     return true;
 }

@@ -1,6 +1,7 @@
 /* Reading and checking a tape, ours or anyone's. Nothing in a tape is trusted. One thread uses a reader at a time. */
 #pragma once
 
+#include "base/crypto.h"
 #include "json/json.h"
 
 #define TAPE_SCHEMA "hangar.tape/v1"
@@ -16,6 +17,7 @@ typedef struct {
     const char *list;      /* the body's field that grows, or NULL if it has none */
     size_t base;           /* the step that it extends, or 0 */
     size_t first_new;      /* the index in that list of the first item that this step added */
+    digest_t hash;         /* of the entry */
 } tape_step_t;
 
 typedef enum {

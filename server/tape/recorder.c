@@ -55,6 +55,14 @@ void tape_recorder_set(tape_recorder_t *recorder, const char *key, const json_t 
     json_set(&recorder->pending, recorder->fields, key, json_copy(&recorder->pending, value));
 }
 
+void tape_recorder_set_in(tape_recorder_t *recorder, const char *field, const char *key, const json_t *value)
+{
+    const json_t *stored = json_get(recorder->chain.fields, field);
+    if (!json_is(json_get(recorder->fields, field), JSON_OBJECT))
+        tape_recorder_set(recorder, field, json_is(stored, JSON_OBJECT) ? stored : json_object(&recorder->pending));
+    json_set(&recorder->pending, json_get(recorder->fields, field), key, json_copy(&recorder->pending, value));
+}
+
 static void list_gap(arena_t *arena, json_t *gaps, gap_t gap)
 {
     for (; gap.count > 0 && gaps->count < LISTED_GAPS; gap.count--) {
@@ -88,14 +96,17 @@ static bool same_file(const struct stat *a, const struct stat *b)
 static void keep_fields(tape_chain_t *chain, const json_t *index)
 {
     static const char *const derived[] = {"bytes", "entries", "head", "model", "tokens", "tool_ids"};
-    for (size_t i = 0; i < index->count; i++) {
-        json_member_t field = index->members[i];
-        bool keep = !json_equal(field.value, json_get_str(chain->fields, field.key));
-        for (size_t j = 0; j < COUNT_OF(derived); j++)
-            keep &= !str_is(field.key, derived[j]);
-        if (keep && (!str_is(field.key, "gaps") || field.value->type == JSON_ARRAY))
-            json_set_str(&chain->arena, chain->fields, field.key, json_copy(&chain->arena, field.value));
-    }
+    arena_t arena = {0};
+    json_t *fields = json_copy_shallow(&arena, index);
+    for (size_t i = 0; i < COUNT_OF(derived); i++)
+        json_set(&arena, fields, derived[i], NULL);
+    if (!json_is(json_get(fields, "gaps"), JSON_ARRAY))
+        json_set(&arena, fields, "gaps", NULL);
+    arena_t old = chain->fields_arena;
+    chain->fields_arena = (arena_t){0};
+    chain->fields = json_copy(&chain->fields_arena, fields);
+    arena_free(&old);
+    arena_free(&arena);
 }
 
 /* A machine that loses power may leave files empty. They are set aside, and the tape says what it lost. */
@@ -374,7 +385,8 @@ bool tape_recorder_finish(tape_recorder_t *recorder, const json_t *untrusted_rea
     arena_t arena = {0};
     const json_t *index = final_index(recorder, &arena, untrusted_reasons);
     /* The seal goes first: a tape that is final is never without it. */
-    bool ok = sync_entries(recorder, &arena, err) && tape_seal_write(recorder->chain.run.folder, index, seal_key, err) &&
+    bool ok = sync_entries(recorder, &arena, err) &&
+              tape_seal_write(recorder->chain.run.folder, index, seal_key, err) &&
               write_index(recorder, folder, &arena, index, FS_SYNC, err);
     arena_free(&arena);
     return unlock(folder, ok);
@@ -393,6 +405,6 @@ void tape_recorder_shrink(tape_recorder_t *recorder)
 size_t tape_recorder_bytes(const tape_recorder_t *recorder)
 {
     const tape_chain_t *chain = &recorder->chain;
-    return sizeof(*recorder) + recorder->pending.bytes + chain->arena.bytes + chain->history.bytes +
-           tape_normalizer_bytes(chain->normalizer);
+    return sizeof(*recorder) + recorder->pending.bytes + chain->arena.bytes + chain->fields_arena.bytes +
+           chain->history.bytes + tape_normalizer_bytes(chain->normalizer);
 }

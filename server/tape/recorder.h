@@ -26,17 +26,20 @@ tape_recorder_t *tape_recorder_open(const tape_run_t *run, err_t *err);
 /* Forgets the recorder and writes nothing; flush first. */
 void tape_recorder_close(tape_recorder_t *recorder);
 
-/* Normalizes the call and appends its entry. ERR_CONFLICT if the tape has become final. After any other error nothing of
- * the call is stored, the recorder is still good, and the caller notes a gap. `tokens` is set either way, as far as the
- * answer was read. `arena` is for scratch. */
-bool tape_recorder_append(tape_recorder_t *recorder, const scrub_redactor_t *redactor, arena_t *arena, const tape_call_t *call,
-                          tape_tokens_t *tokens, err_t *err);
+/* Normalizes the call and appends its entry. ERR_CONFLICT if the tape has become final. After any other error nothing
+ * of the call is stored, the recorder is still good, and the caller notes a gap. `tokens` is set either way, as far as
+ * the answer was read. `arena` is for scratch. */
+bool tape_recorder_append(tape_recorder_t *recorder, const scrub_redactor_t *redactor, arena_t *arena,
+                          const tape_call_t *call, tape_tokens_t *tokens, err_t *err);
 
 /* Counts calls that were answered and are not on the tape. They reach the disk with the next flush. */
 void tape_recorder_add_gap(tape_recorder_t *recorder, const char *reason, size_t count);
 
 /* Sets a field of the index (copied), such as "exit_status". */
 void tape_recorder_set(tape_recorder_t *recorder, const char *key, const json_t *value);
+
+/* Sets one member of a field that is an object. */
+void tape_recorder_set_in(tape_recorder_t *recorder, const char *field, const char *key, const json_t *value);
 
 /* Rewrites the index if it is behind. Appending leaves that to this call, so that a burst of calls pays for it once. */
 bool tape_recorder_flush(tape_recorder_t *recorder, err_t *err);

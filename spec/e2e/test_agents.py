@@ -42,7 +42,8 @@ class Agents(Case):
         self.assertEqual((tape.index["harness"], tape.index["final"]), (agent.harness, True))
         self.assertEqual(sum("base" in entry["req_delta"] for entry in tape.entries), len(model.turns) - 1)
         self.assertVerifies(tape, plain=agent is not GEMINI)
-        self.assertNotStored(bearer, *KEYS.values())
+        self.assertNotStored(*KEYS.values())
+        self.assertNotStored(bearer, agents_print=True)
         self.assertIn(tape.run, done.stderr.splitlines()[-1])
 
     def test_claude_code(self):

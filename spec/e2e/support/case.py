@@ -103,10 +103,15 @@ class Case(unittest.TestCase):
         if (reference := SHARED / "tools/verify_tape.py").exists():
             self.spawn(sys.executable, reference, *(["--plain"] if plain else []), *folders).wait()
 
-    def assertNotStored(self, *secrets):
-        """No file of the data folder holds any of them, nor does the stderr of any program that the test ran."""
+    def assertNotStored(self, *secrets, agents_print=False):
+        """No file of the data folder holds any of them, nor does the stderr of any program that the test ran.
+
+        With `agents_print`, an agent shows its tools' output there, and only our own lines count.
+        """
         for file in [*self.data.rglob("*"), *self._logs.glob("*/stderr")]:
             content = file.read_bytes() if file.is_file() else b""
+            if agents_print and file.name == "stderr":
+                content = b"".join(line for line in content.splitlines() if line.startswith(b"tapegate:"))
             for secret in secrets:
                 self.assertFalse(as_bytes(secret) in content, f"{file} holds {secret}")
 

@@ -1,0 +1,51 @@
+/* The gateway's counters in Prometheus's text format. No label comes from a caller, so their number is bounded. */
+#include "api/api.h"
+
+static const struct {
+    gateway_counter_t counter;
+    const char *name, *labels;
+    const char *help; /* NULL to go on with the metric above */
+} metrics[] = {
+    {GATEWAY_CALLS_FORWARDED, "calls_total", "{outcome=\"forwarded\"}", "Calls on the model port."},
+    {GATEWAY_CALLS_SERVED, "calls_total", "{outcome=\"replayed\"}", NULL},
+    {GATEWAY_CALLS_REFUSED, "calls_total", "{outcome=\"refused\"}", NULL},
+    {GATEWAY_CALLS_TRUNCATED, "truncated_calls_total", "", "Answers that were cut short."},
+    {GATEWAY_CALLS_DELAYED, "delayed_calls_total", "", "Calls that waited for room in the recording queue."},
+    {GATEWAY_STEPS, "steps_total", "", "Calls written to a tape."},
+    {GATEWAY_GAPS, "gaps_total", "", "Calls that were answered and could not be recorded."},
+    {GATEWAY_WRITES_FAILED, "recording_failures_total", "", "Failed tries to write an entry or an index."},
+    {GATEWAY_INPUT_TOKENS, "tokens_total", "{type=\"input\"}",
+     "Tokens that providers reported. Input includes the cached."},
+    {GATEWAY_OUTPUT_TOKENS, "tokens_total", "{type=\"output\"}", NULL},
+    {GATEWAY_CACHE_READ_TOKENS, "cached_tokens_total", "{type=\"read\"}",
+     "Input tokens read from and written to providers' caches."},
+    {GATEWAY_CACHE_WRITE_TOKENS, "cached_tokens_total", "{type=\"write\"}", NULL},
+    {GATEWAY_RUNS_FINISHED, "finished_runs_total", "", "Tapes made final."},
+    {GATEWAY_RELOADS, "reloads_total", "{result=\"loaded\"}", "Reloads of rules, secrets and certificates."},
+    {GATEWAY_RELOADS_FAILED, "reloads_total", "{result=\"refused\"}", NULL},
+    {GATEWAY_CALLS_OPEN, "open_calls", "", "Calls in flight."},
+    {GATEWAY_QUEUED_BYTES, "recording_queue_bytes", "", "Answered calls that wait to be recorded."},
+    {GATEWAY_RECORDERS_OPEN, "open_tapes", "", "Tapes whose state is in memory."},
+    {GATEWAY_RECORDER_BYTES, "recording_cache_bytes", "", "The memory that they hold."},
+};
+
+static bool get_metrics(api_request_t *request, err_t *err)
+{
+    (void)err;
+    buf_t out = {0};
+    for (size_t i = 0; i < COUNT_OF(metrics); i++) {
+        const char *name = metrics[i].name;
+        if (metrics[i].help)
+            buf_printf(&out, "# HELP tapegate_%s %s\n# TYPE tapegate_%s %s\n", name, metrics[i].help, name,
+                       str_ends(str_of(name), STR("_total")) ? "counter" : "gauge");
+        buf_printf(&out, "tapegate_%s%s %lld\n", name, metrics[i].labels,
+                   (long long)gateway_counter(request->gateway, metrics[i].counter));
+    }
+    api_write_metrics(request->api, &out);
+    return api_reply_bytes(request, 200, "text/plain; version=0.0.4; charset=utf-8", buf_finish(&out, request->arena));
+}
+
+const api_route_t api_routes_metrics[] = {
+    {"GET", "/metrics", API_VIEWER, get_metrics, .summary = "Read the metrics, as Prometheus text"},
+    {0},
+};

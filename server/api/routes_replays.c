@@ -1,0 +1,147 @@
+#include "api/api.h"
+#include "gateway/replays.h"
+#include "gateway/stage.h"
+
+#define PAGE 50
+#define MAX_PAGE 1000
+#define MAX_DIGEST_BYTES 200
+
+static const api_field_t new_fields[] = {
+    {.name = "run", .type = API_TEXT, .required = true},
+    {.name = "mode", .type = API_TEXT, .required = true},
+    {.name = "at_seq", .type = API_COUNT},
+    {.name = "tolerate", .type = API_ANY},
+    {.name = "on_divergence", .type = API_TEXT},
+    {.name = "past_gaps", .type = API_BOOL},
+    {.name = "model", .type = API_TEXT},
+    {.name = "say", .type = API_TEXT},
+    {.name = "session_id", .type = API_ID},
+    {.name = "run_id", .type = API_ID},
+    {.name = "sandbox_id", .type = API_ID},
+    {.name = "credential", .type = API_TEXT},
+    {.name = "requester", .type = API_TEXT},
+    {.name = "ttl_seconds", .type = API_POSITIVE},
+    {.name = "cwd", .type = API_TEXT},
+    {.name = "home", .type = API_TEXT},
+    {0},
+};
+
+static const api_field_t tree_fields[] = {{.name = "tool_id", .type = API_TEXT, .required = true},
+                                          {.name = "digest", .type = API_TEXT, .required = true},
+                                          {0}};
+
+static const char *data_of(const api_request_t *request)
+{
+    return config_text(gateway_config(request->gateway), "data");
+}
+
+static bool read_options(arena_t *arena, const json_t *body, replay_options_t *options, err_t *err)
+{
+    const json_t *tolerate = json_get(body, "tolerate"), *at_seq = json_get(body, "at_seq");
+    str_t mode = json_as_str(json_get(body, "mode")), on_divergence = json_as_str(json_get(body, "on_divergence"));
+    if (json_is(tolerate, JSON_ARRAY) && tolerate->count <= 1)
+        tolerate = json_at(tolerate, 0);
+    *options = (replay_options_t){.fork = str_is(mode, REPLAY_PREFIX),
+                                  .at_seq = (size_t)json_as_int(at_seq, 0),
+                                  .tolerate_tools = tolerate != NULL,
+                                  .live_on_divergence = str_is(on_divergence, "live"),
+                                  .past_gaps = json_is(json_get(body, "past_gaps"), JSON_TRUE),
+                                  .model = json_as_cstr(arena, json_get(body, "model")),
+                                  .say = json_as_cstr(arena, json_get(body, "say"))};
+    if (!options->fork && !str_is(mode, REPLAY_STRICT))
+        return err_set(err, ERR_USAGE, "mode must be " REPLAY_STRICT " or " REPLAY_PREFIX);
+    if (options->fork != (at_seq != NULL))
+        return err_set(err, ERR_USAGE, "at_seq goes with the mode " REPLAY_PREFIX ", which needs it");
+    if (tolerate && !str_is(json_as_str(tolerate), "tool"))
+        return err_set(err, ERR_USAGE, "tolerate must be \"tool\"");
+    return !on_divergence.ptr || options->live_on_divergence || str_is(on_divergence, "stop") ||
+           err_set(err, ERR_USAGE, "on_divergence must be stop or live");
+}
+
+static bool add_replay(api_request_t *request, err_t *err)
+{
+    arena_t *arena = request->arena;
+    const json_t *body = api_body(request, new_fields, err);
+    replay_options_t options;
+    store_run_t row;
+    str_list_t trusted = {0};
+    gateway_provenance_t provenance;
+    gateway_granted_t granted;
+    if (!body || !read_options(arena, body, &options, err) ||
+        !store_run_get(request->db, arena, json_as_cstr(arena, json_get(body, "run")), &row, err))
+        return false;
+    if (row.finished_at == 0)
+        return err_set(err, ERR_CONFLICT, "the run is still open; finish it first");
+    options.folder = store_run_folder(arena, data_of(request), row.name);
+    gateway_grant_request_t grant = {.fields = api_grant_fields(arena, body),
+                                     .ttl_seconds = json_as_double(json_get(body, "ttl_seconds"), 0),
+                                     .actor = api_actor(request)};
+    bool ok = tape_seal_trust_own(arena, data_of(request), &trusted, err) &&
+              gateway_provenance(arena, options.folder, &row, &trusted, &provenance, err);
+    const json_t *plan =
+        ok ? gateway_replay_add(request->gateway, arena, options, &row, &provenance, grant, &granted, err) : NULL;
+    if (!plan)
+        return false;
+    static const char *const told[] = {"id", "grant", "rules", "untrusted", "untrusted_reasons"};
+    json_t *answer = json_object(arena);
+    for (size_t i = 0; i < COUNT_OF(told); i++)
+        json_set(arena, answer, told[i], json_get(plan, told[i]));
+    json_set(arena, answer, "run", json_cstr(arena, granted.grant.run));
+    json_set(arena, answer, "token", json_cstr(arena, granted.token));
+    json_set(arena, answer, "env", granted.env);
+    return api_reply(request, 201, answer);
+}
+
+static bool get_replay(api_request_t *request, err_t *err)
+{
+    const json_t *plan = replay_plan_read(request->arena, data_of(request), api_param(request, "id"), err);
+    return plan && api_reply(request, 200, replay_plan_shown(request->arena, plan));
+}
+
+static bool list_replays(api_request_t *request, err_t *err)
+{
+    arena_t *arena = request->arena, scratch = {0};
+    const char *run = api_query(request, "run");
+    int64_t limit = PAGE;
+    str_list_t ids = {0};
+    if (!api_query_int(request, "limit", 1, MAX_PAGE, &limit, err) ||
+        !replay_plan_list(arena, data_of(request), &ids, err))
+        return false;
+    json_t *answer = json_object(arena), *plans = json_set(arena, answer, "replays", json_array(arena));
+    for (size_t i = 0; i < ids.count && plans->count < limit; i++, arena_reset(&scratch)) {
+        const json_t *plan = replay_plan_read(&scratch, data_of(request), ids.items[i].ptr, err);
+        if (plan && (!run || str_is(json_as_str(json_get(plan, "run")), run)))
+            json_push(arena, plans, json_copy(arena, replay_plan_shown(&scratch, plan)));
+    }
+    arena_free(&scratch);
+    return api_reply(request, 200, answer);
+}
+
+static bool note_tree(gateway_run_t *run, void *context, err_t *err)
+{
+    const json_t *body = context;
+    arena_t arena = {0};
+    tape_recorder_t *recorder = gateway_run_recorder(run, err);
+    if (recorder)
+        tape_recorder_set_in(recorder, "trees", json_as_cstr(&arena, json_get(body, "tool_id")),
+                             json_get(body, "digest"));
+    arena_free(&arena);
+    return recorder != NULL;
+}
+
+static bool report_tree(api_request_t *request, err_t *err)
+{
+    json_t *body = api_body(request, tree_fields, err);
+    if (json_as_str(json_get(body, "tool_id")).len > MAX_DIGEST_BYTES ||
+        json_as_str(json_get(body, "digest")).len > MAX_DIGEST_BYTES)
+        return err_set(err, ERR_USAGE, "tool_id and digest are at most %d bytes each", MAX_DIGEST_BYTES);
+    return body && gateway_with_run(request->gateway, api_param(request, "run"), note_tree, body, err);
+}
+
+const api_route_t api_routes_replays[] = {
+    {"POST", "/api/replays", API_OPERATOR, add_replay, .summary = "Start a replay or a fork"},
+    {"GET", "/api/replays", API_VIEWER, list_replays, .summary = "List replays, newest first"},
+    {"GET", "/api/replays/{id}", API_VIEWER, get_replay, .summary = "Read a replay's plan and progress"},
+    {"POST", "/api/runs/{run}/tree", API_OPERATOR, report_tree, .summary = "Report the working tree after a tool call"},
+    {0},
+};

@@ -1,0 +1,159 @@
+#include "base/fs.h"
+#include "cli/render.h"
+#include "cli/replay.h"
+#include "tape/reader.h"
+
+#include <unistd.h>
+
+#define MAX_PATCH_BYTES ((size_t)64 << 20)
+
+static const char *text_of(arena_t *arena, const json_t *object, const char *key)
+{
+    return cli_printable(arena, json_as_str(json_get(object, key)));
+}
+
+void replay_render_divergence(buf_t *out, arena_t *arena, const json_t *divergence, const char *heading)
+{
+    static const char *const facts[] = {"command", "file"};
+    render_t render = {.out = *out, .fd = STDOUT_FILENO};
+    buf_printf(&render.out, "%s%s at step %lld (%s)%s: %s\n", cli_style(STDOUT_FILENO, CLI_RED), heading,
+               (long long)json_as_int(json_get(divergence, "seq"), 0), text_of(arena, divergence, "kind"),
+               cli_style(STDOUT_FILENO, CLI_PLAIN), text_of(arena, divergence, "detail"));
+    for (size_t i = 0; i < COUNT_OF(facts); i++) {
+        if (json_get(divergence, facts[i]))
+            buf_printf(&render.out, "  %s: %s\n", facts[i], text_of(arena, divergence, facts[i]));
+    }
+    if (json_count(json_get(divergence, "diff")) > 0)
+        buf_printf(&render.out, "  %s(- recorded, + this replay)%s\n", cli_style(STDOUT_FILENO, CLI_DIM),
+                   cli_style(STDOUT_FILENO, CLI_PLAIN));
+    render_hunks(&render, arena, json_get(divergence, "diff"));
+    if (json_get(divergence, "loosener"))
+        buf_printf(&render.out,
+                   "If that is only noise, this rule, in a file under normalize/ in your --site-rules, forgives it:\n  "
+                   "return { %s }\n",
+                   text_of(arena, divergence, "loosener"));
+    *out = render.out;
+}
+
+static void print_result(cli_t *cli, const rerun_t *rerun)
+{
+    arena_t *arena = cli->arena;
+    const json_t *plan = rerun->plan, *mismatches = json_get(plan, "mismatches"),
+                 *divergence = json_get(plan, "divergence");
+    const char *served = cli_plural(arena, (int64_t)json_count(json_get(plan, "served")), "step");
+    buf_t out = {0};
+    for (size_t i = 0; i < json_count(mismatches); i++)
+        replay_render_divergence(&out, arena, json_at(mismatches, i), "Tolerated");
+    if (json_is(divergence, JSON_OBJECT))
+        replay_render_divergence(&out, arena, divergence, "Diverged");
+    if (rerun->summary)
+        buf_printf(&out, "%sForked%s %s: %s from the tape, live from step %lld\nRecorded %s\n",
+                   cli_style(STDOUT_FILENO, CLI_GREEN), cli_style(STDOUT_FILENO, CLI_PLAIN),
+                   text_of(arena, plan, "run"), served, (long long)json_as_int(json_get(plan, "live_since"), 0),
+                   rerun->summary);
+    else if (!json_is(divergence, JSON_OBJECT))
+        buf_printf(&out, "%sReplayed%s %s: %s, %s%s\n", cli_style(STDOUT_FILENO, CLI_GREEN),
+                   cli_style(STDOUT_FILENO, CLI_PLAIN), text_of(arena, plan, "run"), served,
+                   json_count(mismatches) > 0
+                       ? cli_plural(arena, (int64_t)json_count(mismatches), "tolerated difference")
+                       : "no divergence",
+                   rerun->options.fork ? "; the agent ended before going live" : "");
+    if (rerun->kept)
+        buf_printf(&out, "Its files are in %s\n", cli_printable(arena, str_of(rerun->kept)));
+    cli_print(buf_finish(&out, arena));
+}
+
+static bool read_flags(cli_t *cli, rerun_t *rerun, err_t *err)
+{
+    static const char *const for_forks[] = {"model", "say", "patch", "on-divergence"};
+    size_t on_divergence = 0, tolerate = 0;
+    int64_t at_seq = -1;
+    if (!cli_flag_int(cli, "at-seq", 0, TAPE_MAX_STEPS, &at_seq, err) ||
+        !cli_flag_choice(cli, "tolerate", "tool", &tolerate, err) ||
+        !cli_flag_choice(cli, "on-divergence", "stop|live", &on_divergence, err))
+        return false;
+    for (size_t i = 0; at_seq < 0 && i < COUNT_OF(for_forks); i++) {
+        if (cli_flag(cli, for_forks[i]) && (i + 1 < COUNT_OF(for_forks) || on_divergence == 1))
+            return err_set(err, ERR_USAGE,
+                           "--%s is for a fork: also give --at-seq N, the last step to take from the tape",
+                           for_forks[i]);
+    }
+    *rerun = (rerun_t){.options = {.fork = at_seq >= 0,
+                                   .at_seq = at_seq >= 0 ? (size_t)at_seq : 0,
+                                   .tolerate_tools = cli_flag(cli, "tolerate"),
+                                   .live_on_divergence = on_divergence == 1,
+                                   .past_gaps = cli_flag(cli, "past-gaps"),
+                                   .model = cli_flag(cli, "model"),
+                                   .say = cli_flag(cli, "say")},
+                       .in_place = cli_flag(cli, "in-place"),
+                       .keep = cli_flag(cli, "keep")};
+    if (!cli_flag(cli, "patch") || fs_read(cli->arena, cli_flag(cli, "patch"), MAX_PATCH_BYTES, &rerun->patch, err))
+        return !rerun->patch.ptr || str_contains(rerun->patch, STR("diff --git ")) ||
+               str_contains(rerun->patch, STR("\n@@ ")) ||
+               err_set(err, ERR_USAGE, "%s is not a patch, such as `git diff` prints", cli_flag(cli, "patch"));
+    err->kind = ERR_USAGE;
+    return false;
+}
+
+static bool replay(cli_t *cli, err_t *err)
+{
+    rerun_source_t source;
+    rerun_t run;
+    if (!read_flags(cli, &run, err) || !rerun_open_source(cli, cli->args[0], &source, err) ||
+        !rerun(cli, &source, &run, err))
+        return false;
+    if (str_is(json_as_str(json_get(run.plan, "rules")), "today"))
+        cli_note("the rules that this tape was recorded with are not on this machine, so today's were used");
+    if (json_count(json_get(run.plan, "served")) == 0 && run.exit_status != 0 && !run.summary)
+        cli_note("the command ended with status %d before any step was served", run.exit_status);
+    json_set(cli->arena, run.plan, "exit_status", json_int(cli->arena, run.exit_status));
+    json_set(cli->arena, run.plan, "folder", json_cstr(cli->arena, run.kept));
+    if (cli->json)
+        cli_print_json(run.plan);
+    else
+        print_result(cli, &run);
+    bool diverged = str_is(json_as_str(json_get(run.plan, "status")), "diverged");
+    cli->status = diverged                                                             ? CLI_EXIT_DIVERGED
+                  : run.summary && run.exit_status != 0 && !source.command.interactive ? CLI_EXIT_FAILED
+                                                                                       : 0;
+    return true;
+}
+
+static const cli_flag_t flags[] = {
+    {.name = "tolerate",
+     .value = "tool",
+     .help = "Go on when only a tool's output differs, and list each such difference."},
+    {.name = "at-seq", .value = "N", .help = "Fork: take steps 1 to N from the tape, then call the provider."},
+    {.name = "on-divergence",
+     .value = "stop|live",
+     .help = "What a fork does if it diverges before then; by default it stops."},
+    {.name = "model", .value = "M", .help = "The model that a fork calls."},
+    {.name = "say", .value = "TEXT", .help = "A message from the user, added where a fork goes live."},
+    {.name = "patch", .value = "FILE", .help = "A patch, applied to the working tree where a fork goes live."},
+    {.name = "credential", .value = "SECRET", .help = "The name of another secret that holds a fork's key."},
+    {.name = "in-place",
+     .help = "Run in this folder, and let the agent change it, in place of a fresh copy of the recorded tree."},
+    {.name = "keep", .help = "Keep the copy, as a fork does."},
+    REPLAY_COMMON_FLAGS,
+    {0},
+};
+
+const cli_command_t cli_command_replay = {
+    .name = "replay",
+    .summary = "Run an agent again against its tape, and name the first step that differs",
+    .usage = "RUN [--tolerate tool] [--at-seq N] [--on-divergence stop|live] [--in-place] [--yes] [-- CMD...]",
+    .description =
+        "The agent really runs its tools, in a sandbox and in a fresh copy of the tree that it began with; the answers "
+        "come "
+        "from the tape. The exit status is 3 if it diverged.\n\n"
+        "With --at-seq it is a fork: after step N it calls the provider, and is recorded on a tape of its own.",
+    .examples = "tapegate replay last\ntapegate replay last --at-seq 7 --say 'Use the existing helper.'\n"
+                "tapegate replay tapes/smoke --trust tapes/gateway.pub -- python3 agent.py",
+    .flags = flags,
+    .settings = "data site_rules secrets upstreams",
+    .min_args = 1,
+    .max_args = 1,
+    .wraps = true,
+    .json = true,
+    .run = replay,
+};

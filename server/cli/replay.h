@@ -1,0 +1,64 @@
+/* What `replay` and `determinism` share. */
+#pragma once
+
+#include "cli/local.h"
+#include "cli/tapes.h"
+#include "gateway/replays.h"
+#include "harness/command.h"
+#include "harness/terminal.h"
+#include "tree/tree.h"
+
+#define REPLAY_COMMON_FLAGS                                                                                            \
+    {.name = "yes", .letter = 'y', .help = "Run the command of a tape from elsewhere without asking."},                \
+        {.name = "no-isolation",                                                                                       \
+         .help = "Run without a sandbox: the command can reach the network and all that you can."},                    \
+        {.name = "ro",                                                                                                 \
+         .value = "PATH",                                                                                              \
+         .help = "Also show this file or folder in the sandbox, read-only.",                                           \
+         .repeatable = true},                                                                                          \
+        {.name = "past-gaps", .help = "Replay a tape that lacks calls."},                                              \
+        {.name = "harness", .value = "NAME", .help = "Which agent the command is, if the tape does not say."},         \
+        CLI_TRUST_FLAG
+
+/* A tape that has been checked, with the command that replays it. */
+typedef struct {
+    cli_tape_t tape;
+    gateway_provenance_t provenance;
+    harness_command_t command; /* `cwd` is NULL for a run that `record` did not make */
+    bool isolated;
+} rerun_source_t;
+
+/* Warns of an untrusted tape, and asks before a command that nobody vouches for. */
+bool rerun_open_source(cli_t *cli, const char *run, rerun_source_t *source, err_t *err);
+
+typedef struct {
+    replay_options_t options;
+    str_t patch;
+    bool in_place, keep, quiet;
+
+    json_t *plan;        /* as it ended */
+    const char *kept;    /* the working folder, if it was kept */
+    const char *summary; /* of a fork's own tape, if it has one */
+    int exit_status;
+} rerun_t;
+
+bool rerun(cli_t *cli, const rerun_source_t *source, rerun_t *rerun, err_t *err);
+
+/* Where the agent works during a rerun. */
+typedef struct {
+    const char *scratch;     /* ours, to remove */
+    const char *root, *home; /* on this machine */
+    const char *seen_root, *seen_home, *seen_cwd;
+    tree_loans_t loans;
+} rerun_place_t;
+
+bool rerun_make_place(cli_t *cli, const rerun_source_t *source, const rerun_t *rerun, rerun_place_t *place, err_t *err);
+
+/* Types the user's turns of an interactive recording. */
+typedef struct typist typist_t;
+
+typist_t *typist_new(arena_t *arena, const cli_local_t *local, const rerun_source_t *source, const harness_t *harness,
+                     const json_t *plan, err_t *err);
+harness_typing_t typist_next(void *typist, harness_screen_t screen);
+
+void replay_render_divergence(buf_t *out, arena_t *arena, const json_t *divergence, const char *heading);

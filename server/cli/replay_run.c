@@ -1,0 +1,207 @@
+/* One run of an agent against a tape. */
+#include "base/fs.h"
+#include "cli/replay.h"
+#include "gateway/trees.h"
+#include "harness/environment.h"
+#include "harness/sandbox.h"
+#include "tree/copy.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+typedef struct {
+    cli_t *cli;
+    arena_t *arena;
+    const rerun_source_t *source;
+    rerun_t *rerun;
+    rerun_place_t place;
+    const char *socket_folder;
+    cli_local_t local;
+    const harness_t *harness;
+    gateway_granted_t granted;
+    harness_launch_t launch;
+} job_t;
+
+static bool open_gateway(job_t *job, err_t *err)
+{
+    if (job->source->isolated && !(job->socket_folder = mkdtemp(arena_cstr(job->arena, STR("/tmp/tapegate-XXXXXX")))))
+        return err_errno(err, "cannot make a folder in /tmp");
+    return cli_local_open(&job->local, job->cli->config,
+                          job->socket_folder ? fs_join(job->arena, job->socket_folder, "gateway") : NULL, err);
+}
+
+static bool start_replay(job_t *job, err_t *err)
+{
+    const rerun_source_t *source = job->source;
+    const gateway_setup_t *setup = job->local.setup;
+    const harness_t *recognised = harness_recognise(setup->registry, source->command.argv);
+    const char *named = cli_flag(job->cli, "harness");
+    bool tape_says = json_is(json_get(source->provenance.index, "harness"), JSON_STRING);
+    gateway_grant_request_t grant = {.fields = {.harness = named                      ? named
+                                                           : recognised && !tape_says ? recognised->name
+                                                                                      : NULL,
+                                                .credential = cli_flag(job->cli, "credential"),
+                                                .cwd = job->place.seen_cwd,
+                                                .home = job->place.seen_home,
+                                                .options = cli_tree_option(job->arena, job->place.root)},
+                                     .owned = true};
+    const rules_provider_t *provider =
+        gateway_find_provider(setup->bundle, json_as_str(json_get(source->provenance.index, "provider")), err);
+    str_t key;
+    if (!provider || (job->rerun->options.fork &&
+                      !gateway_provider_key(job->cli->config, setup, provider, grant.fields.credential, &key, err))) {
+        err->kind = ERR_USAGE;
+        return false;
+    }
+    job->rerun->options.folder = source->tape.folder;
+    job->rerun->plan = gateway_replay_add(job->local.gateway, job->arena, job->rerun->options, &source->tape.row,
+                                          &source->provenance, grant, &job->granted, err);
+    if (job->rerun->plan && job->granted.grant.harness)
+        job->harness = harness_find(setup->registry, str_of(job->granted.grant.harness), err);
+    return job->rerun->plan != NULL;
+}
+
+/* A fork keeps what its own replay will need. */
+static bool keep_start(job_t *job, err_t *err)
+{
+    const store_grant_t *grant = &job->granted.grant;
+    harness_command_t command = {job->source->command.argv,
+                                 grant->cwd,
+                                 grant->provider,
+                                 grant->home,
+                                 grant->harness,
+                                 .interactive = job->source->command.interactive};
+    const char *patches = fs_join(job->arena, cli_run_folder(job->cli, grant->run), GATEWAY_PATCHES);
+    bool has_tree = cli_local_keep_tree(job->cli, &job->local, grant, job->place.seen_root);
+    if (job->rerun->options.fork)
+        cli_local_keep_command(job->cli, &job->local, grant->run, &command);
+    if (job->rerun->patch.ptr && !has_tree)
+        return err_set(err, ERR_FAILED, "a patch needs snapshots of the working tree");
+    return !job->rerun->patch.ptr ||
+           (fs_make_folder(patches, err) &&
+            fs_write(fs_join(job->arena, patches, GATEWAY_LIVE_PATCH), job->rerun->patch, 0, err));
+}
+
+static char **isolate(job_t *job, err_t *err)
+{
+    arena_t *arena = job->arena;
+    const rerun_place_t *place = &job->place;
+    str_list_t more = cli_flag_all(job->cli, "ro");
+    harness_sandbox_t sandbox = {.hidden = cli_private_paths(job->cli, NULL),
+                                 .cwd = place->seen_cwd,
+                                 .socket = fs_join(arena, job->socket_folder, "gateway"),
+                                 .port = strrchr(http_server_url(job->local.server), ':') + 1,
+                                 .own_terminal = job->source->command.interactive};
+    LIST_PUSH(arena, &sandbox.mounts, (harness_mount_t){place->root, place->seen_root, true});
+    LIST_PUSH(arena, &sandbox.mounts, (harness_mount_t){place->home, place->seen_home, true});
+    if (job->launch.folder)
+        LIST_PUSH(arena, &sandbox.mounts, (harness_mount_t){job->launch.folder, job->launch.folder, true});
+    for (const tree_loan_t *loan = place->loans.items; loan < place->loans.items + place->loans.count; loan++)
+        LIST_PUSH(arena, &sandbox.mounts,
+                  (harness_mount_t){loan->from, fs_join(arena, place->seen_root, loan->name), false});
+    for (size_t i = 0; i < more.count; i++) {
+        const char *path = cli_real_path(arena, arena_cstr(arena, more.items[i]));
+        if (!path) {
+            err_format(err, ERR_USAGE, "--ro: there is no %.*s", STR_FMT(more.items[i]));
+            return NULL;
+        }
+        LIST_PUSH(arena, &sandbox.mounts, (harness_mount_t){path, path, false});
+    }
+    /* Files that a stranger's command names are not shown to it. */
+    bool ours = job->source->provenance.vouched_for || job->source->command.argv == job->cli->wrapped;
+    harness_sandbox_show_programs(arena, &sandbox,
+                                  ours ? job->source->command.argv : (char *[]){job->source->command.argv[0], NULL},
+                                  job->launch.env, getenv("HOME"));
+    return harness_sandbox_wrap(arena, &sandbox, job->launch.argv, err);
+}
+
+static bool prepare_launch(job_t *job, err_t *err)
+{
+    static const char *const elsewhere[] = {"XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "XDG_STATE_HOME",
+                                            "XDG_RUNTIME_DIR", "TMPDIR",        "OLDPWD"};
+    arena_t *arena = job->arena;
+    const scrub_redactor_t *redactor = job->local.setup->redactor;
+    cli_launch_t wanted = {&job->granted, job->source->command.argv, .home = job->place.home,
+                           .seen_home = job->place.seen_home};
+    if (!harness_make_home(arena, job->harness, getenv("HOME"), job->place.home, redactor, err) ||
+        !cli_local_prepare(&job->local, arena, &wanted, &job->launch, err))
+        return false;
+    json_t *env = job->launch.env;
+    harness_env_drop_credentials(arena, env, job->granted.env, redactor);
+    for (size_t i = 0; i < COUNT_OF(elsewhere); i++)
+        json_set(arena, env, elsewhere[i], NULL);
+    json_set(arena, env, "HOME", json_cstr(arena, job->place.seen_home));
+    json_set(arena, env, "PWD", json_cstr(arena, job->place.seen_cwd));
+    if (job->source->command.interactive && !json_get(env, "TERM"))
+        json_set(arena, env, "TERM", json_cstr(arena, "xterm-256color"));
+    for (size_t i = 0; !job->source->isolated && i < job->place.loans.count; i++)
+        cli_note("%s is too large to copy, and without isolation it cannot be shown read-only; it is left out",
+                 job->place.loans.items[i].name);
+    return true;
+}
+
+static bool run_agent(job_t *job, err_t *err)
+{
+    harness_program_t program = {.argv = job->source->isolated ? isolate(job, err) : job->launch.argv,
+                                 .env = harness_env_list(job->arena, job->launch.env),
+                                 .cwd = job->source->isolated ? NULL : job->place.seen_cwd,
+                                 .no_input = job->rerun->quiet || isatty(STDIN_FILENO),
+                                 .output_to_stderr = job->cli->json || job->rerun->quiet,
+                                 .no_output = job->rerun->quiet};
+    harness_exit_t exit = {0};
+    if (!program.argv)
+        return false;
+    typist_t *typist = job->source->command.interactive
+                           ? typist_new(job->arena, &job->local, job->source, job->harness, job->rerun->plan, err)
+                           : NULL;
+    bool ok = job->source->command.interactive
+                  ? typist && harness_run_on_terminal(&program, typist_next, typist, &exit, err)
+                  : harness_run_foreground(&program, &exit, err);
+    job->rerun->exit_status = exit.status;
+    return ok;
+}
+
+/* Only a fork that went live has a tape worth keeping. */
+static bool end_replay(job_t *job, err_t *err)
+{
+    gateway_t *gateway = job->local.gateway;
+    rerun_t *rerun = job->rerun;
+    const char *run = job->granted.grant.run;
+    if (!gateway_run_set(gateway, run, "exit_status", json_int(job->arena, rerun->exit_status), err) ||
+        !gateway_grant_revoke(gateway, job->granted.grant.id, NULL, err))
+        return false;
+    const json_t *plan = replay_plan_read(job->arena, config_text(job->cli->config, "data"),
+                                          json_as_cstr(job->arena, json_get(rerun->plan, "id")), err);
+    if (!plan)
+        return false;
+    rerun->plan = replay_plan_shown(job->arena, plan);
+    if (!str_is(json_as_str(json_get(plan, "status")), "live"))
+        return gateway_run_remove(gateway, run, err);
+    const json_t *index = gateway_run_index(gateway, job->arena, run, err);
+    rerun->summary = index ? cli_local_summary(&job->local, job->arena, index) : NULL;
+    return index != NULL;
+}
+
+static void clean_up(job_t *job, bool ran)
+{
+    bool keep = ran && !job->rerun->in_place && (job->rerun->keep || job->rerun->options.fork);
+    err_t err;
+    harness_launch_clean(&job->launch);
+    cli_local_close(&job->local);
+    if (job->socket_folder)
+        fs_remove(job->socket_folder, &err);
+    job->rerun->kept = keep ? job->place.root : NULL;
+    if (job->place.scratch && !tree_remove(keep ? job->place.home : job->place.scratch, &err))
+        cli_note("%s", err.message);
+}
+
+bool rerun(cli_t *cli, const rerun_source_t *source, rerun_t *rerun, err_t *err)
+{
+    job_t job = {.cli = cli, .arena = cli->arena, .source = source, .rerun = rerun};
+    bool started =
+        rerun_make_place(cli, source, rerun, &job.place, err) && open_gateway(&job, err) && start_replay(&job, err);
+    bool ran = started && keep_start(&job, err) && prepare_launch(&job, err) && run_agent(&job, err);
+    bool ended = started && end_replay(&job, ran ? err : &(err_t){0});
+    clean_up(&job, ran);
+    return ran && ended;
+}

@@ -1,0 +1,91 @@
+#include "gateway/replays.h"
+
+#include "tape/reader.h"
+
+bool gateway_provenance(arena_t *arena, const char *folder, const store_run_t *row, const str_list_t *trusted,
+                        gateway_provenance_t *provenance, err_t *err)
+{
+    json_t *index = tape_read_index(arena, folder, err), *more = json_array(arena);
+    tape_seal_t seal;
+    str_t key;
+    if (!index || !tape_seal_check(arena, folder, index, trusted, &seal, &key, err) ||
+        !store_run_check_seal(row, index, seal != TAPE_UNSEALED, err))
+        return err_wrap(err, "the tape does not verify, and is not replayed");
+    if (seal != TAPE_SEALED_TRUSTED)
+        json_push(arena, more, json_cstr(arena, "no trusted key has sealed it"));
+    if (json_is(json_get(index, "untrusted"), JSON_TRUE) && json_count(json_get(index, "untrusted_reasons")) == 0)
+        json_push(arena, more, json_cstr(arena, "its index says so"));
+    *provenance = (gateway_provenance_t){index, store_reasons_merge(arena, json_get(index, "untrusted_reasons"), more),
+                                         seal == TAPE_SEALED_TRUSTED};
+    return true;
+}
+
+static const char *first_of(const char *one, const char *other)
+{
+    return one ? one : other;
+}
+
+static json_t *parent_of(arena_t *arena, const json_t *index, const replay_options_t *options)
+{
+    json_t *parent = json_object(arena);
+    json_set(arena, parent, "run", json_get(index, "run"));
+    json_set(arena, parent, "head", json_get(index, "head"));
+    json_set(arena, parent, "seq", json_int(arena, (int64_t)options->at_seq));
+    json_set(arena, parent, "model", options->model ? json_cstr(arena, options->model) : NULL);
+    return parent;
+}
+
+static void describe_grant(gateway_t *gateway, arena_t *arena, const json_t *index, const store_run_t *row,
+                           store_grant_t *fields)
+{
+    const gateway_setup_t *setup = gateway_setup(gateway);
+    const char *harness = first_of(fields->harness, json_as_cstr(arena, json_get(index, "harness")));
+    err_t unknown;
+    fields->harness =
+        fields->harness || (harness && harness_find(setup->registry, str_of(harness), &unknown)) ? harness : NULL;
+    fields->provider = first_of(fields->provider, json_as_cstr(arena, json_get(index, "provider")));
+    fields->cwd = first_of(fields->cwd, row->name ? row->cwd : NULL);
+    fields->home = first_of(fields->home, row->name ? row->home : NULL);
+    gateway_setup_release(setup);
+}
+
+json_t *gateway_replay_add(gateway_t *gateway, arena_t *arena, replay_options_t options, const store_run_t *row,
+                           const gateway_provenance_t *provenance, gateway_grant_request_t grant,
+                           gateway_granted_t *granted, err_t *err)
+{
+    store_grant_t *fields = &grant.fields;
+    const json_t *index;
+    describe_grant(gateway, arena, provenance->index, row, fields);
+    options.harness = fields->harness;
+    options.cwd = fields->cwd;
+    options.home = fields->home;
+    json_t *plan = replay_plan_new(arena, &options, &index, err);
+    if (!plan)
+        return NULL;
+
+    json_t *grant_options = fields->options ? json_copy_shallow(arena, fields->options) : json_object(arena),
+           *extra = json_object(arena);
+    json_set(arena, grant_options, "replay", json_get(plan, "id"));
+    json_set(arena, extra, "replay", json_get(plan, "id"));
+    json_set(arena, extra, "parent", options.fork ? parent_of(arena, index, &options) : NULL);
+    fields->options = grant_options;
+    fields->extra = extra;
+    fields->untrusted_reasons = provenance->untrusted_reasons;
+    grant.keyless = !options.fork;
+    if (!gateway_grant_add(gateway, arena, &grant, granted, err))
+        return NULL;
+
+    const json_t *digest = json_get(index, "rules");
+    rules_bundle_t *bundle = gateway_find_bundle(gateway, json_as_str(digest));
+    json_set(arena, json_get(plan, "private"), "rules", (json_t *)digest);
+    json_set(arena, plan, "rules", json_cstr(arena, bundle ? "recorded" : "today"));
+    json_set(arena, plan, "live_run", json_cstr(arena, granted->grant.run));
+    json_set(arena, plan, "grant", json_cstr(arena, granted->grant.id));
+    json_set(arena, plan, "untrusted", json_bool(arena, json_count(provenance->untrusted_reasons) > 0));
+    json_set(arena, plan, "untrusted_reasons", provenance->untrusted_reasons);
+    rules_release(bundle);
+    if (replay_plan_write(config_text(gateway_config(gateway), "data"), plan, err))
+        return plan;
+    gateway_grant_revoke(gateway, granted->grant.id, grant.actor, &(err_t){0});
+    return NULL;
+}

@@ -1,0 +1,135 @@
+/* Answers a replay's calls from its tape. A call goes on to the provider only if the replay says so, here. */
+#include "base/fs.h"
+#include "gateway/stage.h"
+#include "gateway/trees.h"
+#include "replay/replay.h"
+
+#define USUAL_MISS_STATUS 400
+#define MAX_PATCH_BYTES ((size_t)64 << 20)
+
+static bool wants(const store_grant_t *grant)
+{
+    return json_get(grant->options, "replay") != NULL;
+}
+
+static replay_t *open_replay(gateway_t *gateway, void **state, const json_t *id, const replay_today_t *today,
+                             err_t *err)
+{
+    if (*state)
+        return *state;
+    const char *data = config_text(gateway_config(gateway), "data");
+    const json_t *plan =
+        replay_plan_read(today->arena, data, arena_printf(today->arena, "%.*s", STR_FMT(json_as_str(id))), err);
+    rules_bundle_t *recorded =
+        plan ? gateway_find_bundle(gateway, json_as_str(json_get(json_get(plan, "private"), "rules"))) : NULL;
+    *state = plan ? replay_open(data, plan, recorded ? recorded : today->bundle, today, err) : NULL;
+    rules_release(recorded);
+    return *state;
+}
+
+static void refuse(gateway_parked_t *call, const char *message)
+{
+    err_t unknown;
+    const harness_t *harness =
+        call->grant->harness ? harness_find(call->setup->registry, str_of(call->grant->harness), &unknown) : NULL;
+    call->verdict = GATEWAY_REFUSE;
+    call->answer = (tape_answer_t){.status = harness ? harness->miss_status : USUAL_MISS_STATUS,
+                                   .body = arena_str(call->arena, str_of(message))};
+}
+
+/* A fork keeps each patch under its own step's number, so that its tape replays too. */
+static bool apply_patch(gateway_parked_t *call, const tree_t *tree, const replay_t *replay,
+                        const replay_outcome_t *outcome, err_t *err)
+{
+    arena_t *arena = call->scratch;
+    const char *own = fs_join(arena, fs_parent(arena, tree->folder), GATEWAY_PATCHES);
+    const char *path = outcome->verdict == REPLAY_FORWARD ? fs_join(arena, own, GATEWAY_LIVE_PATCH)
+                                                          : arena_printf(arena, "%s/../" GATEWAY_PATCHES "/%zu.patch",
+                                                                         replay_tape_folder(replay), outcome->seq);
+    size_t own_step = replay_served_count(replay) + (outcome->verdict == REPLAY_FORWARD);
+    str_t patch;
+    if (!fs_exists(path))
+        return true;
+    if (!fs_read(arena, path, MAX_PATCH_BYTES, &patch, err) || !tree_apply_patch(arena, tree, patch, err))
+        return err_wrap(err, "the patch does not apply");
+    return !replay_is_fork(replay) ||
+           (fs_make_folder(own, err) && fs_write(arena_printf(arena, "%s/%zu.patch", own, own_step), patch, 0, err) &&
+            (outcome->verdict != REPLAY_FORWARD || fs_remove(path, err)));
+}
+
+static void serve(gateway_parked_t *call, const replay_outcome_t *outcome)
+{
+    static const char *const at_once[][2] = {{"retry-after", "0"}, {"retry-after-ms", "1"}, {"x-should-retry", "true"}};
+    call->verdict = GATEWAY_SERVE;
+    call->answer = outcome->answer;
+    call->answer.body = arena_str(call->arena, outcome->answer.body);
+    call->answer.content_type = arena_str(call->arena, outcome->answer.content_type);
+    for (size_t i = 0; outcome->retried && i < COUNT_OF(at_once); i++)
+        LIST_PUSH(call->arena, &call->headers, (tape_header_t){str_of(at_once[i][0]), str_of(at_once[i][1])});
+    if (!outcome->retried && outcome->answer.status >= 400)
+        LIST_PUSH(call->arena, &call->headers, (tape_header_t){STR("x-should-retry"), STR("false")});
+    json_set(call->arena, call->extra, "replayed", json_int(call->arena, (int64_t)outcome->seq));
+}
+
+static void keep_rewritten(gateway_parked_t *call, const tape_request_t *request, const json_t *as_sent)
+{
+    if (request->body.ptr != call->request.body.ptr)
+        call->request.body = arena_str(call->arena, request->body);
+    call->request.path = arena_str(call->arena, request->path);
+    json_set(call->arena, call->extra, "as_sent", as_sent ? json_copy(call->arena, as_sent) : NULL);
+}
+
+static bool decide(gateway_parked_t *call, err_t *err)
+{
+    tree_t tree = gateway_tree_of(call->gateway, call->scratch, call->grant);
+    replay_today_t today = {call->setup->bundle, gateway_run_redactor(call->run), call->scratch, tree.folder};
+    replay_t *replay = open_replay(call->gateway, call->state, json_get(call->grant->options, "replay"), &today, err);
+    tape_request_t request = call->request;
+    replay_outcome_t outcome;
+    if (!replay)
+        return false;
+    if (!call->api) {
+        if (!replay_is_live(replay))
+            refuse(call, "a replay answers only model calls: lists of models and counts of tokens are on no tape");
+        return true;
+    }
+    if (!replay_call(replay, &today, &request, json_as_str(json_get(call->extra, "tree")), &outcome, err)) {
+        /* What it holds may be ahead of its plan. */
+        replay_close(replay);
+        *call->state = NULL;
+        return false;
+    }
+    if (outcome.verdict == REPLAY_MISS) {
+        refuse(call, outcome.message);
+        return true;
+    }
+    keep_rewritten(call, &request, outcome.as_sent);
+    call->record = replay_is_fork(replay);
+    if (outcome.verdict == REPLAY_SERVE)
+        serve(call, &outcome);
+    return !tree.folder || apply_patch(call, &tree, replay, &outcome, err);
+}
+
+static bool finish(gateway_run_t *run, void **state, err_t *err)
+{
+    gateway_t *gateway = gateway_run_gateway(run);
+    const gateway_setup_t *setup = gateway_setup(gateway);
+    arena_t arena = {0};
+    const json_t *index = tape_recorder_index(gateway_run_recorder(run, err), &arena), *id = json_get(index, "replay");
+    replay_today_t today = {setup->bundle, gateway_run_redactor(run), &arena, NULL};
+    replay_t *replay = id ? open_replay(gateway, state, id, &today, err) : NULL;
+    /* A replay whose plan or tape is gone has nothing left to settle. */
+    bool ok = !id || (replay ? replay_finish(replay, &today, json_get(index, "trees"), err)
+                             : err->kind == ERR_NOT_FOUND || err->kind == ERR_BROKEN);
+    arena_free(&arena);
+    gateway_setup_release(setup);
+    return ok;
+}
+
+static void free_state(void *state)
+{
+    replay_close(state);
+}
+
+const gateway_stage_t gateway_stage_replay = {
+    .order = 20, .wants = wants, .decide = decide, .finish = finish, .free_state = free_state};

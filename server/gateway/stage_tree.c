@@ -1,0 +1,33 @@
+/* Snapshots the working tree as each call is made. */
+#include "base/fs.h"
+#include "base/log.h"
+#include "gateway/stage.h"
+#include "gateway/trees.h"
+
+tree_t gateway_tree_of(const gateway_t *gateway, arena_t *arena, const store_grant_t *grant)
+{
+    const char *root = json_as_cstr(arena, json_get(json_get(grant->options, "tree"), "root"));
+    const char *tape = store_run_folder(arena, config_text(gateway_config(gateway), "data"), grant->run);
+    return (tree_t){.folder = root ? fs_join(arena, fs_parent(arena, tape), TREE_FOLDER) : NULL, .root = root};
+}
+
+static bool wants(const store_grant_t *grant)
+{
+    return json_get(grant->options, "tree") != NULL;
+}
+
+/* Like recording, this never fails a call. */
+static bool decide(gateway_parked_t *call, err_t *err)
+{
+    tree_t tree = gateway_tree_of(call->gateway, call->scratch, call->grant);
+    if (!call->api || !fs_is_folder(tree.folder))
+        return true;
+    const char *digest = tree_snapshot(call->scratch, &tree, err);
+    if (digest)
+        json_set(call->arena, call->extra, "tree", json_cstr(call->arena, digest));
+    else
+        log_warn("could not snapshot the working tree", LOG_ERR(err));
+    return true;
+}
+
+const gateway_stage_t gateway_stage_tree = {.order = 10, .wants = wants, .decide = decide};

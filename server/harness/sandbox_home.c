@@ -1,0 +1,85 @@
+/* What a replayed agent gets of the user's: settings, and never credentials. */
+#include "base/fs.h"
+#include "base/utf8.h"
+#include "config/yaml.h"
+#include "harness/sandbox.h"
+#include "tree/copy.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+#define MAX_SETTINGS_BYTES ((size_t)64 << 20)
+
+static bool names_a_credential(str_t name)
+{
+    static const char *const words[] = {"KEY",   "APIKEY", "TOKEN",      "SECRET",      "PASSWORD",  "PASSWD",
+                                        "PASS",  "PAT",    "CREDENTIAL", "CREDENTIALS", "AUTH",      "COOKIE",
+                                        "PROXY", "DSN",    "PGPASSWORD", "DBUS",        "KUBECONFIG"};
+    for (str_t word; str_split(&name, '_', &word);) {
+        for (size_t i = 0; i < COUNT_OF(words); i++) {
+            if (str_eq_nocase(word, str_of(words[i])))
+                return true;
+        }
+    }
+    return false;
+}
+
+void harness_env_drop_credentials(arena_t *arena, json_t *env, const json_t *keep, const scrub_redactor_t *redactor)
+{
+    for (size_t i = env->count; i-- > 0;) {
+        json_member_t variable = env->members[i];
+        str_t clean;
+        err_t failure;
+        bool is_plain = !names_a_credential(variable.key) &&
+                        scrub_redact(redactor, arena, variable.value->text, &clean, &failure) &&
+                        str_eq(clean, variable.value->text);
+        if (!is_plain && !json_get_str(keep, variable.key))
+            json_set_str(arena, env, variable.key, NULL);
+    }
+}
+
+/* Settings give their tools variables, and those are judged as ours are. */
+static void drop_named_credentials(arena_t *arena, json_t *value, bool holds_variables)
+{
+    for (size_t i = json_count(value); i-- > 0;) {
+        str_t key = value->type == JSON_OBJECT ? value->members[i].key : STR("");
+        if (holds_variables && (names_a_credential(key) || str_eq_nocase(key, STR("authorization"))))
+            json_set_str(arena, value, key, NULL);
+        else
+            drop_named_credentials(arena, value->type == JSON_OBJECT ? value->members[i].value : value->items[i],
+                                   str_is(key, "env") || str_is(key, "headers"));
+    }
+}
+
+static bool copy_setting(arena_t *arena, const char *from, const char *to, const scrub_redactor_t *redactor, err_t *err)
+{
+    char real[PATH_MAX];
+    str_t text;
+    if (!realpath(from, real))
+        return true;
+    if (fs_is_folder(real))
+        return tree_copy(real, to, (tree_copy_t){0}, err);
+    if (!fs_read(arena, real, MAX_SETTINGS_BYTES, &text, err))
+        return false;
+    json_t *settings = json_parse(arena, text, err);
+    if (settings) {
+        drop_named_credentials(arena, settings, false);
+        text = json_text(arena, settings);
+    }
+    return scrub_redact(redactor, arena, utf8_repair(arena, text), &text, err) &&
+           fs_make_folder(fs_parent(arena, to), err) && fs_write(to, text, 0, err);
+}
+
+bool harness_make_home(arena_t *arena, const harness_t *harness, const char *user_home, const char *home,
+                       const scrub_redactor_t *redactor, err_t *err)
+{
+    if (!fs_make_folder(home, err))
+        return false;
+    YAML_EACH(file, harness && user_home ? yaml_get(yaml_get(harness->entry, "replay"), "home_files") : NULL)
+    {
+        if (!copy_setting(arena, fs_join(arena, user_home, file->text), fs_join(arena, home, file->text), redactor,
+                          err))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,128 @@
+/* What the replay's own files share. */
+#pragma once
+
+#include "base/map.h"
+#include "replay/replay.h"
+#include "tape/conversation.h"
+#include "tape/normalizer.h"
+
+/* A value that the replay sees first in a request gets a number above this, until it is matched with one of the tape's.
+ * So neither the order of parallel calls nor an id in forgiven noise can shift the numbers. */
+#define UNMATCHED_NUMBERS 1000000000
+
+/* A text as it is compared: the id of it without its placeholders' numbers, and those placeholders in order. */
+typedef struct {
+    tape_id_t id;
+    str_list_t numbered;
+} form_t;
+
+typedef enum {
+    FORM_WHOLE,
+    FORM_WITHOUT_OUTPUTS,
+} form_kind_t;
+
+/* A field or an item, loosened. */
+typedef struct {
+    bool dropped, has_side_effects;
+    form_t forms[2];
+} loose_t;
+
+typedef struct {
+    str_t key;
+    size_t index; /* in the growing list */
+    const json_t *value;
+    const loose_t *loose;
+} piece_t;
+
+typedef LIST(piece_t) pieces_t;
+
+/* A request as it is compared, without what was dropped. Its path and headers are fields too, with a "/" before. */
+typedef struct {
+    const rules_api_t *api;
+    const char *list;
+    pieces_t fields, items;
+} side_t;
+
+typedef struct {
+    tape_step_t step; /* its entry is only the small fields */
+    bool served, failed, retried;
+    bool may_repeat; /* it was served just before a restart, so the agent may not have got it */
+} step_t;
+
+struct replay {
+    arena_t arena;
+    const char *data, *folder, *harness;
+    json_t *plan, *own; /* `own` is the plan's private part */
+    bool fork, tolerant, live_on_divergence, foreign;
+    size_t last_served; /* the highest step that may be served */
+    rules_bundle_t *recorded, *today;
+    conversation_t *tape;
+    LIST(step_t) steps;
+    size_t window, first_unserved;
+    bool parallel;
+
+    tape_normalizer_t *normalizer;
+    map_t matched; /* our unmatched placeholders -> the tape's, as str_t */
+    map_t values;  /* the tape's numbered placeholders -> what they stand for here, as str_t */
+    map_t unmatched_values;
+    size_t bindings_seen;
+
+    arena_t loose_arena; /* these last as long as today's rules */
+    map_t loose_parts;
+    map_t side_effect_calls; /* by id */
+};
+
+/* One call being decided. */
+typedef struct {
+    replay_t *replay;
+    arena_t *arena;
+    const replay_today_t *today;
+    tape_normal_request_t normal;
+    side_t got;
+    err_t *err;
+} attempt_t;
+
+static inline step_t *step_at(const replay_t *replay, size_t seq)
+{
+    return &replay->steps.items[seq - 1];
+}
+
+/* loose.c */
+void loose_use_rules(replay_t *replay, rules_bundle_t *today);
+void loose_forget(replay_t *replay);
+bool side_of_call(attempt_t *attempt, side_t *side);
+bool side_of_step(attempt_t *attempt, const step_t *step, side_t *side);
+json_t *loose_value(attempt_t *attempt, const side_t *side, const piece_t *piece, bool is_item, form_kind_t kind);
+json_t *piece_value(attempt_t *attempt, const piece_t *piece);
+bool is_side_effect(const replay_t *replay, arena_t *arena, const json_t *result);
+json_t *result_holder(json_t *item, const json_t *result);
+str_t without_numbers(arena_t *arena, str_t text, str_list_t *numbered);
+bool policy_holds(rules_bundle_t *bundle, const char *hook, const char *harness, arena_t *arena, const json_t *facts);
+
+/* match.c. With `adopt`, which is for sides that are known to match, the tape's numbers become ours. */
+bool sides_match(attempt_t *attempt, const side_t *want, form_kind_t kind, bool adopt);
+bool pieces_alike(const piece_t *a, const piece_t *b, form_kind_t kind);
+size_t items_in_common(const side_t *a, const side_t *b, form_kind_t kind);
+void remember(replay_t *replay, map_t *map, str_t key, str_t value);
+
+/* explain.c. A divergence; and an array of them, for each tool output that is new in this step and differs. */
+json_t *explain_difference(attempt_t *attempt, const step_t *step, const side_t *want);
+json_t *explain_mismatches(attempt_t *attempt, const step_t *step, const side_t *want);
+json_t *explain_new(arena_t *arena, size_t seq, const char *kind, const char *detail);
+void explain_texts(arena_t *arena, json_t *divergence, str_t want, str_t got);
+void explain_call(arena_t *arena, json_t *divergence, const json_t *call);
+
+/* suggest.c. The text of a loosener that would forgive the change from one line to the other, or NULL. */
+const char *suggest_loosener(arena_t *arena, str_t want, str_t got, bool in_tool_output);
+
+/* serve.c. Without `want`, it only brings the replay up to having served that step. */
+bool serve_step(attempt_t *attempt, const step_t *step, const side_t *want, tape_answer_t *answer);
+void fill_known(replay_t *replay, arena_t *arena, json_t *value);
+
+/* live.c */
+bool rewrite_live(attempt_t *attempt, tape_request_t *request, json_t **as_sent);
+bool rewrite_as_recorded(attempt_t *attempt, const step_t *step, tape_request_t *request, json_t **as_sent);
+
+/* trees.c. Each gives a divergence or NULL. */
+json_t *trees_check_step(attempt_t *attempt, const step_t *step, str_t tree);
+json_t *trees_check_reports(attempt_t *attempt, const json_t *reports);

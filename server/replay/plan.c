@@ -1,0 +1,171 @@
+#include "replay/plan.h"
+
+#include "base/clock.h"
+#include "base/crypto.h"
+#include "base/fs.h"
+#include "tape/reader.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#define MAX_PLAN_BYTES ((size_t)256 << 20)
+
+static const char *plan_path(arena_t *arena, const char *data, const char *id)
+{
+    return arena_printf(arena, "%s/replays/%s.json", data, id);
+}
+
+static bool check_options(const replay_options_t *options, const json_t *index, size_t steps, err_t *err)
+{
+    const json_t *first_gap = json_at(json_get(index, "gaps"), 0);
+    int64_t gap_after = json_as_int(json_get(first_gap, "after"), 0);
+    if (!json_is(json_get(index, "final"), JSON_TRUE))
+        return err_set(err, ERR_CONFLICT, "the run is still open; finish it first");
+    if (options->fork && options->at_seq > steps)
+        return err_set(err, ERR_USAGE, "at_seq is %zu, and the tape has %zu steps", options->at_seq, steps);
+    if (!options->fork && (options->model || options->say || options->live_on_divergence))
+        return err_set(err, ERR_USAGE,
+                       "only a fork goes live: give at_seq with a model, a message or on_divergence live");
+    if (first_gap && !options->past_gaps && (!options->fork || (int64_t)options->at_seq > gap_after))
+        return err_set(
+            err, ERR_CONFLICT,
+            "a call is missing from the tape after step %lld; fork at or before that step, or go on all the same "
+            "with --past-gaps (past_gaps in the API)",
+            (long long)gap_after);
+    return true;
+}
+
+static json_t *random_text(arena_t *arena, const char *prefix, size_t digits)
+{
+    char hex[33];
+    crypto_random_hex(hex, digits);
+    return json_cstr(arena, arena_printf(arena, "%s%s", prefix, hex));
+}
+
+json_t *replay_plan_new(arena_t *arena, const replay_options_t *options, const json_t **index, err_t *err)
+{
+    static const char *const unset[] = {"divergence", "live_since", "ended_at"}, *const lists[] = {"served",
+                                                                                                   "mismatches"};
+    size_t steps;
+    *index = tape_read_index(arena, options->folder, err);
+    if (!*index || !tape_verify(options->folder, &steps, err)) {
+        err_prepend(err, "the tape does not verify, and is not replayed");
+        return NULL;
+    }
+    if (!check_options(options, *index, steps, err))
+        return NULL;
+
+    json_t *plan = json_object(arena), *own = json_set(arena, plan, "private", json_object(arena));
+    for (size_t i = 0; i < COUNT_OF(unset); i++)
+        json_set(arena, plan, unset[i], json_null(arena));
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        json_set(arena, plan, lists[i], json_array(arena));
+    json_set(arena, plan, "schema", json_cstr(arena, REPLAY_SCHEMA));
+    json_set(arena, plan, "id", random_text(arena, "rpl-", 12));
+    json_set(arena, plan, "run", json_get(*index, "run"));
+    json_set(arena, plan, "steps", json_int(arena, (int64_t)steps));
+    json_set(arena, plan, "mode", json_cstr(arena, options->fork ? REPLAY_PREFIX : REPLAY_STRICT));
+    json_set(arena, plan, "at_seq", options->fork ? json_int(arena, (int64_t)options->at_seq) : json_null(arena));
+    json_set(arena, plan, "tolerate", json_cstr(arena, options->tolerate_tools ? "tool" : NULL));
+    json_set(arena, plan, "on_divergence", json_cstr(arena, options->live_on_divergence ? "live" : "stop"));
+    json_set(arena, plan, "model", json_cstr(arena, options->model));
+    json_set(arena, plan, "harness", json_cstr(arena, options->harness));
+    json_set(arena, plan, "status", json_cstr(arena, "waiting"));
+    json_set(arena, plan, "verified_through", json_int(arena, 0));
+    json_set(arena, plan, "created_at", json_double(arena, clock_now()));
+    json_set(arena, own, "folder", json_cstr(arena, options->folder));
+    json_set(arena, own, "head", json_get(*index, "head"));
+    json_set(arena, own, "seed", random_text(arena, "", 32));
+    json_set(arena, own, "say", json_cstr(arena, options->say));
+    json_set(arena, own, "cwd", json_cstr(arena, options->cwd));
+    json_set(arena, own, "home", json_cstr(arena, options->home));
+    return plan;
+}
+
+bool replay_plan_write(const char *data, const json_t *plan, err_t *err)
+{
+    arena_t arena = {0};
+    const char *path = plan_path(&arena, data, json_as_cstr(&arena, json_get(plan, "id")));
+    bool ok = fs_make_folder(fs_parent(&arena, path), err) && fs_write(path, json_text(&arena, plan), 0, err);
+    if (!ok)
+        err->kind = ERR_UNAVAILABLE;
+    arena_free(&arena);
+    return ok;
+}
+
+json_t *replay_plan_read(arena_t *arena, const char *data, const char *id, err_t *err)
+{
+    str_t text;
+    if (!fs_name_is_safe(str_of(id)) || !fs_exists(plan_path(arena, data, id))) {
+        err_format(err, ERR_NOT_FOUND, "there is no replay %.80s", id);
+        return NULL;
+    }
+    if (!fs_read(arena, plan_path(arena, data, id), MAX_PLAN_BYTES, &text, err))
+        return NULL;
+    json_t *plan = json_parse(arena, text, err);
+    if (str_is(json_as_str(json_get(plan, "schema")), REPLAY_SCHEMA) && str_is(json_as_str(json_get(plan, "id")), id) &&
+        json_is(json_get(plan, "served"), JSON_ARRAY) && json_is(json_get(plan, "mismatches"), JSON_ARRAY) &&
+        json_is(json_get(plan, "private"), JSON_OBJECT))
+        return plan;
+    err_format(err, ERR_BROKEN, "the plan of %s is not a " REPLAY_SCHEMA " plan", id);
+    return NULL;
+}
+
+json_t *replay_plan_shown(arena_t *arena, const json_t *plan)
+{
+    json_t *shown = json_copy_shallow(arena, plan);
+    json_set(arena, shown, "private", NULL);
+    return shown;
+}
+
+typedef struct {
+    str_t id;
+    double changed_at;
+} listed_t;
+
+typedef LIST(listed_t) listing_t;
+
+static int newest_first(const void *left, const void *right)
+{
+    double a = ((const listed_t *)left)->changed_at, b = ((const listed_t *)right)->changed_at;
+    return (a < b) - (a > b);
+}
+
+static bool list_plans(arena_t *arena, const char *data, listing_t *listing, err_t *err)
+{
+    const char *folder = fs_join(arena, data, "replays");
+    str_list_t names = {0};
+    if (fs_is_folder(folder) && !fs_list(arena, folder, &names, err))
+        return false;
+    for (size_t i = 0; i < names.count; i++) {
+        str_t name = names.items[i];
+        struct stat file;
+        if (str_ends(name, STR(".json")) && stat(fs_join(arena, folder, name.ptr), &file) == 0)
+            LIST_PUSH(arena, listing,
+                      (listed_t){arena_str(arena, str_slice(name, 0, name.len - strlen(".json"))),
+                                 (double)file.st_mtim.tv_sec + (double)file.st_mtim.tv_nsec / 1e9});
+    }
+    if (listing->count > 1)
+        qsort(listing->items, listing->count, sizeof(listed_t), newest_first);
+    return true;
+}
+
+bool replay_plan_list(arena_t *arena, const char *data, str_list_t *ids, err_t *err)
+{
+    listing_t listing = {0};
+    bool ok = list_plans(arena, data, &listing, err);
+    for (size_t i = 0; i < listing.count; i++)
+        LIST_PUSH(arena, ids, listing.items[i].id);
+    return ok;
+}
+
+bool replay_plans_purge(const char *data, double before, err_t *err)
+{
+    arena_t arena = {0};
+    listing_t listing = {0};
+    bool ok = list_plans(&arena, data, &listing, err);
+    for (size_t i = 0; ok && i < listing.count; i++)
+        ok = listing.items[i].changed_at >= before || fs_remove(plan_path(&arena, data, listing.items[i].id.ptr), err);
+    arena_free(&arena);
+    return ok;
+}

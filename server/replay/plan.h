@@ -1,0 +1,32 @@
+/* A replay's plan and progress: <data>/replays/<id>.json. docs/replay.md describes its fields. */
+#pragma once
+
+#include "json/json.h"
+
+#define REPLAY_SCHEMA "hangar.replay/v1"
+#define REPLAY_STRICT "replay-strict"
+#define REPLAY_PREFIX "replay-prefix"
+
+typedef struct {
+    const char *folder; /* of the tape */
+    bool fork;
+    size_t at_seq;
+    bool tolerate_tools, live_on_divergence, past_gaps;
+    const char *model, *say;          /* for a fork; may be NULL */
+    const char *harness, *cwd, *home; /* the replaying agent's; may be NULL */
+} replay_options_t;
+
+/* Checks that the tape is whole and that the options fit it. `index` gets its index. Nothing is written. */
+json_t *replay_plan_new(arena_t *arena, const replay_options_t *options, const json_t **index, err_t *err);
+
+bool replay_plan_write(const char *data, const json_t *plan, err_t *err);
+json_t *replay_plan_read(arena_t *arena, const char *data, const char *id, err_t *err);
+
+/* Without what only the gateway needs. */
+json_t *replay_plan_shown(arena_t *arena, const json_t *plan);
+
+/* The ids of the plans, the most recently changed first. */
+bool replay_plan_list(arena_t *arena, const char *data, str_list_t *ids, err_t *err);
+
+/* Removes those that have not changed since then. */
+bool replay_plans_purge(const char *data, double before, err_t *err);

@@ -1,0 +1,449 @@
+/* Opening a replay, and deciding on each of its calls. */
+#include "base/clock.h"
+#include "base/fault.h"
+#include "base/mem.h"
+#include "replay/internal.h"
+
+#include <stdlib.h>
+
+#define MIN_WINDOW 8
+#define MAX_WINDOW 4096
+#define MAX_MISMATCHES 1000
+
+typedef LIST(step_t *) candidates_t;
+
+static bool has_status(const replay_t *replay, const char *status)
+{
+    return str_is(json_as_str(json_get(replay->plan, "status")), status);
+}
+
+static void set_status(replay_t *replay, const char *status)
+{
+    if (!has_status(replay, status))
+        json_set(&replay->arena, replay->plan, "status", json_cstr(&replay->arena, status));
+}
+
+static void set_number(replay_t *replay, json_t *object, const char *key, size_t number)
+{
+    json_set(&replay->arena, object, key, json_int(&replay->arena, (int64_t)number));
+}
+
+const char *replay_tape_folder(const replay_t *replay)
+{
+    return replay->folder;
+}
+
+size_t replay_served_count(const replay_t *replay)
+{
+    return json_count(json_get(replay->plan, "served"));
+}
+
+bool replay_is_fork(const replay_t *replay)
+{
+    return replay->fork;
+}
+
+bool replay_is_live(const replay_t *replay)
+{
+    return replay->fork && has_status(replay, "live");
+}
+
+/* ---- Opening ---- */
+
+static void keep_step(replay_t *replay, tape_step_t step)
+{
+    static const char *const kept[] = {"api", "as_sent", "concurrency", "model", "req_hash", "tree"};
+    const json_t *resp = json_get(step.entry, "resp");
+    int64_t status = json_as_int(json_get(resp, "status"), 0),
+            concurrency = json_as_int(json_get(step.entry, "concurrency"), 1);
+    json_t *entry = json_object(&replay->arena);
+    for (size_t i = 0; i < COUNT_OF(kept); i++) {
+        if (json_get(step.entry, kept[i]))
+            json_set(&replay->arena, entry, kept[i], json_copy(&replay->arena, json_get(step.entry, kept[i])));
+    }
+    replay->foreign |= !json_get(entry, "api");
+    replay->parallel |= concurrency > 1;
+    if (concurrency > (int64_t)replay->window)
+        replay->window = concurrency < MAX_WINDOW ? (size_t)concurrency : MAX_WINDOW;
+    for (size_t back = 1; back < step.seq && back <= replay->window; back++) {
+        step_t *earlier = step_at(replay, step.seq - back);
+        earlier->retried |=
+            earlier->failed && json_equal(json_get(earlier->step.entry, "req_hash"), json_get(entry, "req_hash"));
+    }
+    step.entry = entry;
+    LIST_PUSH(&replay->arena, &replay->steps,
+              (step_t){.step = step, .failed = status == 408 || status == 429 || status >= 500});
+}
+
+static bool read_steps(replay_t *replay, err_t *err)
+{
+    arena_t arena = {0};
+    tape_step_t step;
+    tape_read_t read;
+    if (!json_equal(json_get(conversation_index(replay->tape), "head"), json_get(replay->own, "head")))
+        return err_set(err, ERR_BROKEN, "the tape has changed since the replay was made");
+    for (; (read = conversation_next(replay->tape, &arena, &step, err)) == TAPE_READ_STEP; arena_reset(&arena))
+        keep_step(replay, step);
+    arena_free(&arena);
+    return read == TAPE_READ_END;
+}
+
+static void advance(replay_t *replay)
+{
+    while (replay->first_unserved <= replay->steps.count && step_at(replay, replay->first_unserved)->served)
+        replay->first_unserved++;
+}
+
+/* Serving each step again, to nobody, gives the ids that the agent already has. */
+static bool resume(replay_t *replay, const replay_today_t *today, err_t *err)
+{
+    const json_t *served = json_get(replay->plan, "served");
+    arena_t arena = {0};
+    attempt_t attempt = {.replay = replay, .arena = &arena, .today = today, .err = err};
+    bool ok = true;
+    for (size_t i = 0; ok && i < served->count; i++, arena_reset(&arena)) {
+        int64_t seq = json_as_int(json_at(served, i), 0);
+        step_t *step = seq >= 1 && (size_t)seq <= replay->steps.count ? step_at(replay, (size_t)seq) : NULL;
+        ok = step ? serve_step(&attempt, step, NULL, &(tape_answer_t){0})
+                  : err_set(err, ERR_BROKEN, "the plan names a step that the tape lacks");
+        if (ok) {
+            step->served = true;
+            step->may_repeat = served->count - i <= (replay->parallel ? replay->window : 1);
+        }
+    }
+    advance(replay);
+    arena_free(&arena);
+    return ok;
+}
+
+static bool start_normalizer(replay_t *replay, err_t *err)
+{
+    const rules_t *rules = rules_of(replay->recorded);
+    replay->normalizer = tape_normalizer_new(replay->recorded, replay->harness,
+                                             json_as_cstr(&replay->arena, json_get(replay->own, "cwd")),
+                                             json_as_cstr(&replay->arena, json_get(replay->own, "home")), err);
+    for (size_t i = 0; replay->normalizer && i < rules->placeholders.count; i++) {
+        if (rules->placeholders.items[i].numbered)
+            scrub_bind(
+                tape_normalizer_scrub(replay->normalizer),
+                str_of(arena_printf(&replay->arena, "<%s:%d>", rules->placeholders.items[i].kind, UNMATCHED_NUMBERS)),
+                STR_NONE, STR(""));
+    }
+    return replay->normalizer != NULL;
+}
+
+replay_t *replay_open(const char *data, const json_t *plan, rules_bundle_t *recorded, const replay_today_t *today,
+                      err_t *err)
+{
+    replay_t *replay = NEW(replay_t);
+    arena_t *arena = &replay->arena;
+    replay->data = arena_cstr(arena, str_of(data));
+    replay->plan = json_copy(arena, plan);
+    replay->own = json_get(replay->plan, "private");
+    replay->folder = arena_printf(arena, "%.*s", STR_FMT(json_as_str(json_get(replay->own, "folder"))));
+    replay->harness = json_as_cstr(arena, json_get(plan, "harness"));
+    replay->fork = str_is(json_as_str(json_get(plan, "mode")), REPLAY_PREFIX);
+    replay->tolerant = str_is(json_as_str(json_get(plan, "tolerate")), "tool");
+    replay->live_on_divergence = replay->fork && str_is(json_as_str(json_get(plan, "on_divergence")), "live");
+    replay->recorded = rules_retain(recorded);
+    replay->window = MIN_WINDOW;
+    replay->first_unserved = 1;
+    loose_use_rules(replay, today->bundle);
+    replay->tape = conversation_open(replay->folder, recorded, TAPE_CHECK_CHAIN, err);
+    if (!replay->tape || !read_steps(replay, err) || !start_normalizer(replay, err) || !resume(replay, today, err)) {
+        replay_close(replay);
+        return NULL;
+    }
+    bool left_the_tape = json_is(json_get(plan, "divergence"), JSON_OBJECT);
+    replay->last_served = left_the_tape  ? 0
+                          : replay->fork ? (size_t)json_as_int(json_get(plan, "at_seq"), 0)
+                                         : replay->steps.count;
+    return replay;
+}
+
+void replay_close(replay_t *replay)
+{
+    if (!replay)
+        return;
+    loose_forget(replay);
+    map_free(&replay->matched);
+    map_free(&replay->values);
+    map_free(&replay->unmatched_values);
+    tape_normalizer_free(replay->normalizer);
+    conversation_close(replay->tape);
+    rules_release(replay->recorded);
+    rules_release(replay->today);
+    arena_free(&replay->arena);
+    free(replay);
+}
+
+/* ---- Finding the step ---- */
+
+/* The next unserved steps. Agents that ran side by side no longer wait for a model, so one may get far ahead of
+ * another: then the next step of each conversation counts too. */
+static candidates_t candidates_of(const replay_t *replay, arena_t *arena)
+{
+    candidates_t candidates = {0};
+    size_t end = replay_is_live(replay) ? replay->last_served : replay->steps.count;
+    for (size_t seq = replay->first_unserved; seq <= end && seq < replay->first_unserved + MAX_WINDOW; seq++) {
+        step_t *step = step_at(replay, seq);
+        if (candidates.count >= replay->window && !replay->parallel)
+            break;
+        if (!step->served &&
+            (candidates.count < replay->window || (step->step.base > 0 && step_at(replay, step->step.base)->served)))
+            LIST_PUSH(arena, &candidates, step);
+    }
+    return candidates;
+}
+
+/* `*found` stays NULL if none matches. */
+static bool find_match(attempt_t *attempt, const candidates_t *candidates, form_kind_t kind, step_t **found,
+                       side_t *want)
+{
+    for (size_t i = 0; i < candidates->count && !*found; i++) {
+        if (!side_of_step(attempt, candidates->items[i], want))
+            return false;
+        if (sides_match(attempt, want, kind, true))
+            *found = candidates->items[i];
+    }
+    return true;
+}
+
+static size_t fields_in_common(const side_t *a, const side_t *b)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < a->fields.count; i++) {
+        for (size_t j = 0; j < b->fields.count; j++)
+            count += pieces_alike(&a->fields.items[i], &b->fields.items[j], FORM_WHOLE);
+    }
+    return count;
+}
+
+/* The step that the agent most likely meant: the one that shares the most of its conversation, and then of its other
+ * fields. A step whose base is not served yet cannot be the next. */
+static json_t *explain_miss(attempt_t *attempt, const candidates_t *candidates)
+{
+    const replay_t *replay = attempt->replay;
+    const step_t *best = NULL;
+    side_t want, best_want;
+    size_t best_score = 0;
+    for (size_t i = 0; i < candidates->count; i++) {
+        const step_t *step = candidates->items[i];
+        if (i > 0 && step->step.base > 0 && !step_at(replay, step->step.base)->served)
+            continue;
+        if (!side_of_step(attempt, step, &want))
+            return NULL;
+        size_t score =
+            items_in_common(&want, &attempt->got, FORM_WITHOUT_OUTPUTS) * 1024 + fields_in_common(&want, &attempt->got);
+        if (!best || score > best_score) {
+            best = step;
+            best_want = want;
+            best_score = score;
+        }
+    }
+    if (best)
+        return explain_difference(attempt, best, &best_want);
+    return explain_new(attempt->arena, replay->steps.count + 1, "model",
+                       arena_printf(attempt->arena,
+                                    "the agent made a call past the end of the tape, which has %zu steps",
+                                    replay->steps.count));
+}
+
+/* ---- Deciding ---- */
+
+static void add_mismatch(replay_t *replay, const json_t *mismatch)
+{
+    json_t *all = json_get(replay->plan, "mismatches");
+    if (all->count < MAX_MISMATCHES)
+        json_push(&replay->arena, all, json_copy(&replay->arena, mismatch));
+}
+
+static void diverge(replay_t *replay, const json_t *divergence)
+{
+    json_set(&replay->arena, replay->plan, "divergence", json_copy(&replay->arena, divergence));
+    set_status(replay, "diverged");
+}
+
+static void mark_served(replay_t *replay, step_t *step)
+{
+    if (step->served)
+        return;
+    step->served = true;
+    json_push(&replay->arena, json_get(replay->plan, "served"), json_int(&replay->arena, (int64_t)step->step.seq));
+    advance(replay);
+    size_t first_mismatch =
+        (size_t)json_as_int(json_get(json_at(json_get(replay->plan, "mismatches"), 0), "seq"), INT32_MAX);
+    set_number(replay, replay->plan, "verified_through",
+               (first_mismatch < replay->first_unserved ? first_mismatch : replay->first_unserved) - 1);
+    if (!replay_is_live(replay))
+        set_status(replay, !replay->fork && replay->first_unserved > replay->steps.count ? "complete" : "replaying");
+}
+
+/* A changed file that a tool then reads is best explained by that tool's output, so a tree's difference is kept back.
+ */
+static void note_tree(attempt_t *attempt, const step_t *step, str_t tree)
+{
+    replay_t *replay = attempt->replay;
+    bool same = str_eq(tree, json_as_str(json_get(step->step.entry, "tree")));
+    /* One that passes, such as a subagent's half-made file, was a matter of timing. */
+    if (same && tree.ptr)
+        json_set(&replay->arena, replay->own, "tree", NULL);
+    const json_t *divergence = same || json_get(replay->own, "tree") ? NULL : trees_check_step(attempt, step, tree);
+    if (divergence)
+        json_set(&replay->arena, replay->own, "tree", json_copy(&replay->arena, divergence));
+}
+
+static void settle_tree(replay_t *replay, const json_t *divergence)
+{
+    if (divergence && replay->tolerant)
+        add_mismatch(replay, divergence);
+    else if (divergence)
+        diverge(replay, divergence);
+    json_set(&replay->arena, replay->own, "tree", NULL);
+}
+
+/* An agent waits before it tries again, so it is given the try that worked. A plain program may be testing its own
+ * handling, and gets the error. */
+static step_t *past_retries(replay_t *replay, step_t *step)
+{
+    for (size_t seq = step->step.seq + 1; replay->harness && step->retried && seq <= replay->last_served; seq++) {
+        step_t *again = step_at(replay, seq);
+        if (again->served ||
+            !json_equal(json_get(again->step.entry, "req_hash"), json_get(step->step.entry, "req_hash")))
+            continue;
+        mark_served(replay, step);
+        step = again;
+    }
+    return step;
+}
+
+static bool serve(attempt_t *attempt, step_t *step, const side_t *want, tape_request_t *request,
+                  replay_outcome_t *outcome)
+{
+    replay_t *replay = attempt->replay;
+    step = past_retries(replay, step);
+    if (!serve_step(attempt, step, want, &outcome->answer) ||
+        (replay->fork && !rewrite_as_recorded(attempt, step, request, &outcome->as_sent)))
+        return false;
+    step->may_repeat = false;
+    mark_served(replay, step);
+    outcome->verdict = REPLAY_SERVE;
+    outcome->seq = step->step.seq;
+    outcome->retried = step->retried;
+    return true;
+}
+
+static bool forward(attempt_t *attempt, size_t anchor, tape_request_t *request, replay_outcome_t *outcome)
+{
+    replay_t *replay = attempt->replay;
+    if (!replay_is_live(replay)) {
+        set_status(replay, "live");
+        set_number(replay, replay->plan, "live_since", json_count(json_get(replay->plan, "served")) + 1);
+        set_number(replay, replay->own, "anchor", anchor);
+    }
+    outcome->verdict = REPLAY_FORWARD;
+    return rewrite_live(attempt, request, &outcome->as_sent);
+}
+
+static bool stop_or_go_live(attempt_t *attempt, tape_request_t *request, replay_outcome_t *outcome)
+{
+    replay_t *replay = attempt->replay;
+    size_t seq = (size_t)json_as_int(json_get(json_get(replay->plan, "divergence"), "seq"), 0);
+    if (!replay->live_on_divergence)
+        return true;
+    replay->last_served = 0;
+    return forward(attempt, seq, request, outcome);
+}
+
+static bool take_match(attempt_t *attempt, step_t *step, const side_t *want, tape_request_t *request, str_t tree,
+                       replay_outcome_t *outcome)
+{
+    replay_t *replay = attempt->replay;
+    const json_t *mismatches = replay->tolerant && !step->served ? explain_mismatches(attempt, step, want) : NULL;
+    for (size_t i = 0; i < json_count(mismatches); i++)
+        add_mismatch(replay, json_at(mismatches, i));
+    if (!replay_is_live(replay))
+        note_tree(attempt, step, tree);
+    if (step->step.seq <= replay->last_served)
+        return serve(attempt, step, want, request, outcome);
+    settle_tree(replay, json_get(replay->own, "tree"));
+    return has_status(replay, "diverged") ? stop_or_go_live(attempt, request, outcome)
+                                          : forward(attempt, step->step.seq, request, outcome);
+}
+
+static bool decide(attempt_t *attempt, tape_request_t *request, str_t tree, replay_outcome_t *outcome)
+{
+    replay_t *replay = attempt->replay;
+    candidates_t candidates = candidates_of(replay, attempt->arena), repeats = {0};
+    step_t *step = NULL;
+    side_t want;
+    if (!tape_normalize_request(replay->normalizer, attempt->today->redactor, attempt->arena, request, &attempt->normal,
+                                attempt->err) ||
+        !side_of_call(attempt, &attempt->got) || !find_match(attempt, &candidates, FORM_WHOLE, &step, &want) ||
+        (replay->tolerant && !find_match(attempt, &candidates, FORM_WITHOUT_OUTPUTS, &step, &want)))
+        return false;
+    for (size_t seq = 1; !step && seq <= replay->steps.count; seq++) {
+        if (step_at(replay, seq)->may_repeat)
+            LIST_PUSH(attempt->arena, &repeats, step_at(replay, seq));
+    }
+    if (!find_match(attempt, &repeats, replay->tolerant ? FORM_WITHOUT_OUTPUTS : FORM_WHOLE, &step, &want))
+        return false;
+    if (step)
+        return take_match(attempt, step, &want, request, tree, outcome);
+    if (replay_is_live(replay) || (replay->fork && replay->first_unserved > replay->steps.count))
+        return forward(attempt, replay->steps.count, request, outcome);
+    const json_t *divergence = explain_miss(attempt, &candidates);
+    if (!divergence)
+        return false;
+    diverge(replay, divergence);
+    return stop_or_go_live(attempt, request, outcome);
+}
+
+static const char *miss_message(const replay_t *replay, arena_t *arena)
+{
+    const json_t *divergence = json_get(replay->plan, "divergence");
+    if (!json_is(divergence, JSON_OBJECT))
+        return "this replay has ended";
+    return arena_printf(
+        arena, "the replay diverged at step %lld (%.*s): %.*s", (long long)json_as_int(json_get(divergence, "seq"), 0),
+        STR_FMT(json_as_str(json_get(divergence, "kind"))), STR_FMT(json_as_str(json_get(divergence, "detail"))));
+}
+
+bool replay_call(replay_t *replay, const replay_today_t *today, tape_request_t *request, str_t tree,
+                 replay_outcome_t *outcome, err_t *err)
+{
+    attempt_t attempt = {.replay = replay, .arena = today->arena, .today = today, .err = err};
+    bool over = has_status(replay, "diverged") ||
+                (json_is(json_get(replay->plan, "ended_at"), JSON_NUMBER) && !replay_is_live(replay));
+    *outcome = (replay_outcome_t){0};
+    loose_use_rules(replay, today->bundle);
+    bool ok = !fault_point("replay.call") || err_set(err, ERR_FAILED, "the replay failed");
+    ok = ok &&
+         (over || (decide(&attempt, request, tree, outcome) && replay_plan_write(replay->data, replay->plan, err)));
+    if (!ok || (outcome->verdict == REPLAY_FORWARD && !replay->fork))
+        outcome->verdict = REPLAY_MISS;
+    outcome->message = outcome->verdict == REPLAY_MISS ? miss_message(replay, today->arena) : NULL;
+    return ok;
+}
+
+bool replay_finish(replay_t *replay, const replay_today_t *today, const json_t *trees, err_t *err)
+{
+    attempt_t attempt = {.replay = replay, .arena = today->arena, .today = today, .err = err};
+    if (json_is(json_get(replay->plan, "ended_at"), JSON_NUMBER))
+        return true;
+    loose_use_rules(replay, today->bundle);
+    if (!has_status(replay, "diverged") && !replay_is_live(replay)) {
+        const json_t *tree = json_get(replay->own, "tree");
+        set_status(replay, "complete");
+        if (replay->first_unserved <= replay->last_served)
+            diverge(replay,
+                    explain_new(today->arena, replay->first_unserved, "model",
+                                arena_printf(today->arena,
+                                             "the agent ended without making this call; %zu of %zu steps were served",
+                                             json_count(json_get(replay->plan, "served")), replay->last_served)));
+        else
+            settle_tree(replay, tree ? tree : trees_check_reports(&attempt, trees));
+    }
+    json_set(&replay->arena, replay->plan, "ended_at", json_double(&replay->arena, clock_now()));
+    return replay_plan_write(replay->data, replay->plan, err);
+}

@@ -1,0 +1,50 @@
+/* One replay at work. It is a cache of its plan and its tape, so it can be closed at any time and opened again. One
+ * thread uses it at a time. */
+#pragma once
+
+#include "replay/plan.h"
+#include "scrub/scrub.h"
+#include "tape/call.h"
+
+typedef struct replay replay_t;
+
+/* What is in force now, which may change from one call to the next. */
+typedef struct {
+    rules_bundle_t *bundle;
+    const scrub_redactor_t *redactor;
+    arena_t *arena;          /* for results */
+    const char *tree_folder; /* where this replay's own snapshots are; may be NULL */
+} replay_today_t;
+
+/* `recorded` is the bundle that the tape is normalized with, of which it takes a reference. */
+replay_t *replay_open(const char *data, const json_t *plan, rules_bundle_t *recorded, const replay_today_t *today,
+                      err_t *err);
+void replay_close(replay_t *replay);
+
+typedef enum {
+    REPLAY_MISS, /* also after any error: only REPLAY_FORWARD lets a call reach the provider */
+    REPLAY_SERVE,
+    REPLAY_FORWARD,
+} replay_verdict_t;
+
+typedef struct {
+    replay_verdict_t verdict;
+    size_t seq;           /* the step that is served */
+    tape_answer_t answer; /* to serve */
+    bool retried;         /* it is an error that the agent then tried again */
+    const char *message;  /* of a miss */
+    json_t *as_sent;      /* for the entry of a call that was rewritten: how to undo that; may be NULL */
+} replay_outcome_t;
+
+/* Decides on a call, and saves the plan. It may rewrite `request`. `tree` (may be absent) is the digest of the working
+ * tree that the call was sent from. */
+bool replay_call(replay_t *replay, const replay_today_t *today, tape_request_t *request, str_t tree,
+                 replay_outcome_t *outcome, err_t *err);
+
+const char *replay_tape_folder(const replay_t *replay);
+size_t replay_served_count(const replay_t *replay);
+bool replay_is_fork(const replay_t *replay);
+bool replay_is_live(const replay_t *replay);
+
+/* The turn has ended. `trees` (may be NULL) maps this replay's tool call ids to the digests reported after them. */
+bool replay_finish(replay_t *replay, const replay_today_t *today, const json_t *trees, err_t *err);

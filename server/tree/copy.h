@@ -1,0 +1,22 @@
+/* Copying files and folders, with their modes and times. Links are copied as links, and never followed. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/err.h"
+
+typedef struct {
+    bool link;              /* files may be hard links, where the file system allows */
+    const str_list_t *skip; /* whole paths; may be NULL */
+} tree_copy_t;
+
+/* Makes the parents of `to`. What is not there, and what is no file, folder or link, is passed over. */
+bool tree_copy(const char *from, const char *to, tree_copy_t how, err_t *err);
+
+/* Whether the files under `path` come to more than that. */
+bool tree_is_larger(const char *path, uint64_t bytes);
+
+/* Whether `path` is `folder` or lies under it. */
+bool tree_is_within(const char *path, const char *folder);
+
+/* Like fs_remove, also where an agent left folders that their owner cannot write. */
+bool tree_remove(const char *path, err_t *err);

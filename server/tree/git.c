@@ -1,0 +1,144 @@
+#include "tree/git.h"
+
+#include "base/fs.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define MAX_OUTPUT_BYTES ((size_t)256 << 20)
+
+/* Files are kept byte for byte, whatever the project's own attributes ask for. */
+#define ATTRIBUTES "* -text -eol -filter -ident -working-tree-encoding\n"
+
+typedef LIST(char *) words_t;
+
+static char **environment(arena_t *arena, const git_t *git)
+{
+    words_t env = {0};
+    for (char **variable = environ; *variable; variable++) {
+        str_t text = str_of(*variable);
+        if (str_starts(text, STR("PATH=")) ||
+            (!git->store && (str_starts(text, STR("HOME=")) || str_starts(text, STR("XDG_CONFIG_HOME=")))))
+            LIST_PUSH(arena, &env, *variable);
+    }
+    LIST_PUSH(arena, &env, "GIT_OPTIONAL_LOCKS=0");
+    if (git->store) {
+        LIST_PUSH(arena, &env, "GIT_CONFIG_NOSYSTEM=1");
+        LIST_PUSH(arena, &env, arena_printf(arena, "GIT_DIR=%s", git->store));
+    }
+    if (git->store && git->work)
+        LIST_PUSH(arena, &env, arena_printf(arena, "GIT_WORK_TREE=%s", git->work));
+    if (git->index)
+        LIST_PUSH(arena, &env, arena_printf(arena, "GIT_INDEX_FILE=%s", git->index));
+    LIST_PUSH(arena, &env, NULL);
+    return env.items;
+}
+
+static bool spawn_and_wait(arena_t *arena, const git_t *git, const char *const *args, const int streams[3], int *status,
+                           err_t *err)
+{
+    static const char *const start[] = {
+        "git", "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "-c", "core.looseCompression=1"};
+    words_t argv = {0};
+    for (size_t i = 0; i < COUNT_OF(start); i++)
+        LIST_PUSH(arena, &argv, (char *)start[i]);
+    do
+        LIST_PUSH(arena, &argv, (char *)*args);
+    while (*args++);
+
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t none;
+    pid_t child;
+    sigemptyset(&none);
+    posix_spawn_file_actions_init(&actions);
+    for (int fd = 0; fd < 3; fd++)
+        posix_spawn_file_actions_adddup2(&actions, streams[fd], fd);
+    posix_spawn_file_actions_addchdir_np(&actions, git->work ? git->work : "/");
+    /* In a group of its own, so that a Ctrl-C meant for the agent spares it. */
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
+    int cause = posix_spawnp(&child, "git", &actions, &attributes, argv.items, environment(arena, git));
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    errno = cause;
+    if (cause != 0)
+        return err_errno(err, "cannot run git");
+    while (waitpid(child, status, 0) < 0) {
+        if (errno != EINTR)
+            return err_errno(err, "cannot wait for git");
+    }
+    return true;
+}
+
+static bool read_back(arena_t *arena, int fd, str_t *text, err_t *err)
+{
+    lseek(fd, 0, SEEK_SET);
+    return fs_read_fd(arena, fd, MAX_OUTPUT_BYTES, text, err);
+}
+
+bool git_run(arena_t *arena, const git_t *git, const char *const *args, str_t input, str_t *output, err_t *err)
+{
+    int streams[3], status = 0;
+    str_t said;
+    bool ok = true;
+    for (int i = 0; i < 3; i++)
+        ok &= (streams[i] = memfd_create("git", MFD_CLOEXEC)) >= 0;
+    ok = (ok && fs_write_fd(streams[0], input) && lseek(streams[0], 0, SEEK_SET) == 0) ||
+         err_errno(err, "cannot run git");
+    ok = ok && spawn_and_wait(arena, git, args, streams, &status, err);
+    if (ok && status != 0)
+        ok = read_back(arena, streams[2], &said, err) &&
+             err_set(err, ERR_FAILED, "git %s: %.*s", args[0], STR_FMT(str_trim(said)));
+    ok = ok && (!output || read_back(arena, streams[1], output, err));
+    for (int i = 0; i < 3; i++) {
+        if (streams[i] >= 0)
+            close(streams[i]);
+    }
+    return ok;
+}
+
+const char *git_line(arena_t *arena, const git_t *git, const char *const *args, err_t *err)
+{
+    str_t output;
+    if (!git_run(arena, git, args, STR_NONE, &output, err))
+        return NULL;
+    output.len -= str_ends(output, STR("\n"));
+    return arena_cstr(arena, output);
+}
+
+bool git_names(arena_t *arena, const git_t *git, const char *const *args, str_list_t *names, err_t *err)
+{
+    str_t output, name;
+    if (!git_run(arena, git, args, STR_NONE, &output, err))
+        return false;
+    while (str_split(&output, '\0', &name)) {
+        if (name.len > 0)
+            LIST_PUSH(arena, names, name);
+    }
+    return true;
+}
+
+static bool write_in(arena_t *arena, const char *store, const char *name, str_t text, err_t *err)
+{
+    const char *path = fs_join(arena, store, name);
+    return fs_make_folder(fs_parent(arena, path), err) && fs_write(path, text, 0, err);
+}
+
+bool git_make_store(arena_t *arena, const char *store, const char *format, const char *borrowed, str_t excludes,
+                    err_t *err)
+{
+    return fs_make_folder(store, err) &&
+           git_run(
+               arena, &(git_t){.store = store},
+               GIT_ARGS("init", "--quiet", "--bare", "--template=", arena_printf(arena, "--object-format=%s", format)),
+               STR_NONE, NULL, err) &&
+           write_in(arena, store, "info/attributes", STR(ATTRIBUTES), err) &&
+           write_in(arena, store, "info/exclude", excludes, err) &&
+           (!borrowed || write_in(arena, store, "objects/info/alternates", str_of(borrowed), err));
+}
