@@ -73,7 +73,7 @@ harnesses:
           ANTHROPIC_BASE_URL: ${gateway.base_url}${gateway.passthrough_path}
           # Unlike a key, a token is used without asking the user, and wins over a subscription login.
           ANTHROPIC_AUTH_TOKEN: ${secret:TAPEGATE_GRANT}
-          ANTHROPIC_API_KEY: ${secret:TAPEGATE_GRANT}
+          ANTHROPIC_API_KEY: ""
           CLAUDE_CODE_USE_BEDROCK: ""
           CLAUDE_CODE_USE_FOUNDRY: ""
           CLAUDE_CODE_USE_VERTEX: ""

@@ -36,7 +36,7 @@ typedef struct {
 /* A run's calls in flight. */
 typedef struct {
     char *run;
-    unsigned count;
+    atomic_uint count;
     LIST_HEAD(, gateway_call) calls;
 } lane_t;
 
@@ -211,7 +211,7 @@ bool runs_deliver(gateway_t *gateway, const char *run, err_t *err);
 bool lane_join(gateway_call_t *call);
 lane_t *lane_leave(gateway_call_t *call); /* gives the lane if it is now empty, to close once the call is queued */
 void lane_close(gateway_t *gateway, lane_t *lane);
-void lane_wait_until_empty(gateway_t *gateway, const char *run, int64_t ms);
+size_t lane_wait_until_empty(gateway_t *gateway, const char *run, int64_t ms); /* gives the calls that are left */
 void lanes_review_soon(gateway_t *gateway);
 void lanes_review(gateway_mail_t *mail);
 

@@ -50,14 +50,17 @@ void lane_close(gateway_t *gateway, lane_t *lane)
     free(lane);
 }
 
-void lane_wait_until_empty(gateway_t *gateway, const char *run, int64_t ms)
+size_t lane_wait_until_empty(gateway_t *gateway, const char *run, int64_t ms)
 {
     int64_t deadline = clock_monotonic_ms() + ms;
     pthread_mutex_lock(&gateway->lanes_lock);
     while (map_get(&gateway->lanes, str_of(run)) &&
            thread_wait_until(&gateway->lane_closed, &gateway->lanes_lock, deadline))
         continue;
+    const lane_t *lane = map_get(&gateway->lanes, str_of(run));
+    size_t left = lane ? lane->count : 0;
     pthread_mutex_unlock(&gateway->lanes_lock);
+    return left;
 }
 
 void lanes_review_soon(gateway_t *gateway)

@@ -13,6 +13,7 @@ typedef struct {
     const json_t *value;
     const char *text;
     store_grants_t grants;
+    size_t in_flight;
     json_t *index;
 } task_t;
 
@@ -50,6 +51,9 @@ static bool make_final(gateway_run_t *run, task_t *task, err_t *err)
     }
     if (!store_run_get(gateway->db, task->arena, task->run, &row, err))
         return false;
+    /* A session's late calls go on the sandbox's own tape. Those of that tape itself have nowhere to go. */
+    tape_recorder_add_gap(run->recorder, "it was still in flight when the run was finished",
+                          row.run_id ? 0 : task->in_flight);
     if (row.stopped)
         tape_recorder_set(run->recorder, "stopped", json_cstr(task->arena, row.stopped));
     if (!tape_recorder_finish(run->recorder, row.untrusted_reasons, &gateway->seal_key, err))
@@ -96,7 +100,7 @@ json_t *gateway_run_finish(gateway_t *gateway, arena_t *arena, const char *run, 
         return stored_index(&task, err);
     if (!change_grants(&task, turn_grants_away, err))
         return NULL;
-    lane_wait_until_empty(gateway, run, config_int(gateway->config, "recording.finish_wait"));
+    task.in_flight = lane_wait_until_empty(gateway, run, config_int(gateway->config, "recording.finish_wait"));
     if (!gateway_with_run(gateway, run, finish_on_worker, &task, err))
         return NULL;
     log_info("finished a run", LOG_CSTR("run", run), LOG_NUM("steps", json_as_int(json_get(task.index, "entries"), 0)),

@@ -41,11 +41,14 @@ json_t *trees_check_step(attempt_t *attempt, const step_t *step, str_t tree)
     if (!recorded || !tree.ptr || !alone || str_is(tree, recorded))
         return NULL;
 
+    /* A tape that comes without its tree starts from whatever folder it is replayed in. */
+    const char *kept = fs_join(arena, fs_parent(arena, replay->folder), TREE_FOLDER);
+    if (!fs_is_folder(kept))
+        return NULL;
     tree_difference_t difference = {0};
     err_t unread;
     if (attempt->today->tree_folder)
-        tree_compare(arena, fs_join(arena, fs_parent(arena, replay->folder), TREE_FOLDER), recorded,
-                     attempt->today->tree_folder, arena_cstr(arena, tree), &difference, &unread);
+        tree_compare(arena, kept, recorded, attempt->today->tree_folder, arena_cstr(arena, tree), &difference, &unread);
     const char *others = difference.files > 1 ? arena_printf(arena, " and %zu more", difference.files - 1) : "";
     json_t *divergence =
         explain_new(arena, step->step.seq, "tree",

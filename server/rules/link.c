@@ -162,8 +162,16 @@ static bool add_provider(linker_t *linker, const declaration_t *declaration)
         return refuse(linker, &provider.head, "`secret` needs `send_key`, as in send_key = { header = \"x-api-key\" }");
     if (provider.accept_key.count == 0 && !sends_key)
         return refuse(linker, &provider.head, "`accept_key` is missing: it says where clients put their bearer");
-    if (provider.accept_key.count == 0)
-        LIST_PUSH(arena, &provider.accept_key, provider.send_key);
+    /* Its own clients put their key where it wants one, whatever the provider that it is like accepts. */
+    if (sends_key && !json_get(provider.head.declared, "accept_key")) {
+        __typeof__(provider.accept_key) inherited = provider.accept_key;
+        provider.accept_key.items = NULL;
+        provider.accept_key.count = provider.accept_key.capacity = 0;
+        if (inherited.count == 0 || json_get(provider.head.declared, "send_key"))
+            LIST_PUSH(arena, &provider.accept_key, provider.send_key);
+        for (size_t i = 0; i < inherited.count; i++)
+            LIST_PUSH(arena, &provider.accept_key, inherited.items[i]);
+    }
     add_routes(linker, &provider, declaration);
     if (provider.routes.count == 0)
         return refuse(linker, &provider.head, "`routes` is missing, so every call would be refused");

@@ -11,4 +11,5 @@ from .model import Model, Shell
 from .provider import Provider, Reply, Stream, sse
 from .server import wait_until
 from .tape import REMOVED, Tape
+from .terminal import Terminal
 from .web import Response, connect, fetch, read_response

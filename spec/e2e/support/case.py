@@ -90,6 +90,10 @@ class Case(unittest.TestCase):
         """Runs a real agent under `tapegate record`."""
         return self.tapegate("record", *flags, "--", *agent.command(prompt), env=agent.env() | (env or {}), **options)
 
+    def git(self, *args, cwd=None):
+        who = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+        return self.spawn("git", *who, *args, cwd=cwd).wait().stdout
+
     def tape(self, run=None, data=None):
         """The tape of `run`, or the only one."""
         folders = list((data or self.data).glob(f"tapes/{run or '*'}/tape"))

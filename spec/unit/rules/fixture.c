@@ -47,11 +47,12 @@ bool fixture_load(void)
 
 void fixture_load_probe(const char *body)
 {
-    fixture_write("tree/policies/probe.lua",
-                  arena_printf(&fixture.arena,
-                               "local json, re = require('tapegate').json, require('tapegate').re\n"
-                               "return { { name = 'probe', policy = 'test', decide = function(facts)\n%s\nend } }",
-                               body));
+    fixture_write(
+        "tree/policies/probe.lua",
+        arena_printf(&fixture.arena,
+                     "local json, re = require('tapegate').json, require('tapegate').re\n"
+                     "return { { name = 'probe', policy = 'side_effect', decide = function(facts)\n%s\nend } }",
+                     body));
     assert_ok(fixture_load(), &fixture.err);
 }
 

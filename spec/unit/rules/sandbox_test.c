@@ -90,9 +90,10 @@ static void a_file_cannot_change_the_module_that_another_uses(void **state)
 {
     (void)state;
     fixture_write("tree/lib/shared.lua", "return { word = 'first' }");
-    fixture_write("tree/policies/meddler.lua", "return { name = 'meddler', policy = 'test', decide = function()\n"
-                                               "local shared = require('lib.shared') shared.word = 'changed'\n"
-                                               "return shared.word end }");
+    fixture_write("tree/policies/meddler.lua",
+                  "return { name = 'meddler', policy = 'side_effect', decide = function()\n"
+                  "local shared = require('lib.shared') shared.word = 'changed'\n"
+                  "return shared.word end }");
     fixture_load_probe("return require('lib.shared').word");
     assert_str(fixture_ask("meddler", "{}"), "\"changed\"");
     assert_str(fixture_ask("probe", "{}"), "\"first\"");

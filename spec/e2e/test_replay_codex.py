@@ -1,0 +1,6 @@
+from support import CODEX, Case
+from support.reruns import Reruns
+
+
+class Codex(Reruns, Case):
+    agent = CODEX

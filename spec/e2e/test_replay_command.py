@@ -1,0 +1,186 @@
+"""`tapegate replay`: the working tree, the sandbox, and tapes from elsewhere."""
+
+import json
+import os
+import shutil
+import socket
+from pathlib import Path
+
+from support import KEYS, ROOT, Case, Model, Reply, Say, Shell
+
+AGENT = ["python3", ROOT / "spec/e2e/programs/small_agent.py", "Go"]
+
+
+def files_of(folder):
+    return {path: (path.read_bytes(), path.stat().st_mode) for path in folder.rglob("*") if path.is_file()}
+
+
+class Commands(Case):
+    def record_commands(self, *commands, **options):
+        self.provider.answer = Model([*map(Shell, commands), Say("Done.")])
+        done = self.tapegate("record", "--provider", "anthropic", "--", *AGENT, **options)
+        self.provider.requests.clear()
+        return done
+
+    def replay(self, *flags, run="last", **options):
+        return self.tapegate("replay", run, "--json", *flags, **options).json
+
+
+class Trees(Commands):
+    def test_the_copy_has_the_recorded_repository_and_the_users_files_are_not_touched(self):
+        self.write("work/.gitignore", "deps/\n*.log\n")
+        self.write("work/.gitattributes", "* text=auto\n")
+        for name in ("src/a.txt", "kept.log", "deps/lib.txt", "gone.txt"):
+            self.write(f"work/{name}", "one\r\n")
+        self.git("init", "-b", "topic")
+        self.git("add", ".", "-f", "kept.log", ":!deps")
+        self.git("commit", "-m", "First")
+        self.write("work/src/a.txt", "staged\n")
+        self.git("add", "src")
+        self.write("work/src/a.txt", "unstaged\r\n").chmod(0o640)
+        (self.work / "gone.txt").unlink()
+        (self.work / "link").symlink_to("src/a.txt")
+        self.folder("work/empty")
+        before = self.git("rev-parse", "HEAD"), (self.work / ".git/index").read_bytes()
+        look = "pwd; git status -sb; git rev-parse HEAD | rev; git diff --cached; od -c a.txt; cd ..; ls -lF . src; cat deps/* kept.log"
+        done = self.record_commands(
+            look.replace("git status", "git --no-optional-locks status"),
+            "echo two >> ../deps/lib.txt; echo new > b.txt",
+            cwd=self.work / "src",
+        )
+        self.assertIn("## topic", done.stdout)
+        self.assertEqual((self.git("rev-parse", "HEAD"), (self.work / ".git/index").read_bytes()), before)
+
+        self.write("work/deps/lib.txt", "one\r\n")
+        self.git("checkout", "-b", "later")
+        self.git("commit", "-am", "Later", "--amend")
+        self.git("branch", "-D", "topic")
+        self.git("reflog", "expire", "--expire=now", "--all")
+        self.git("gc", "--prune=now")
+        before = files_of(self.work)
+        for flags in ([], ["--no-isolation"]):
+            plan = self.replay(*flags, cwd=self.home, status=None)
+            self.assertEqual((plan["divergence"], plan["status"]), (None, "complete"))
+        self.assertEqual(files_of(self.work), before)
+        self.assertEqual(
+            (len(self.tapegate("ls", "--json").json["runs"]), list(self.data.glob("replays/work-*"))), (1, [])
+        )
+
+    def test_a_file_that_comes_out_differently_is_a_tree_divergence(self):
+        self.record_commands("true", "od -An -N8 -tx8 /dev/urandom > lucky.txt", "true")
+        found = self.replay(status=3)["divergence"]
+        self.assertEqual([found[key] for key in ("seq", "kind", "file")], [3, "tree", "lucky.txt"])
+        self.assertEqual(found["want"], (self.work / "lucky.txt").read_text())
+        self.assertIn("urandom", found["command"])
+
+    def test_a_fork_takes_a_patch_keeps_its_folder_and_replays(self):
+        self.write("work/a.txt", "old\n")
+        self.record_commands("cat a.txt", "cat a.txt; echo made > b.txt")
+        patch = self.write("fix.patch", "--- a/a.txt\r\n+++ b/a.txt\r\n@@ -1 +1 @@\r\n-old\r\n+new\r\n")
+        plan = self.replay("--at-seq", 1, "--patch", patch, "--model", "other", "--say", "Look again")
+        self.assertEqual(self.provider.answer.turns[-1].outputs, ["old\n", "new\n"])
+        self.assertEqual({r.json["model"] for r in self.provider.requests}, {"other"})
+        self.assertEqual(
+            [(Path(plan["folder"]) / name).read_text() for name in ("a.txt", "b.txt")], ["new\n", "made\n"]
+        )
+        self.assertEqual((self.work / "a.txt").read_text(), "old\n")
+        self.provider.requests.clear()
+        self.assertEqual((self.replay(run=plan["live_run"])["status"], self.provider.requests), ("complete", []))
+        self.assertIn("--at-seq", self.tapegate("replay", "last", "--say", "Hi", status=2).stderr)
+
+    def test_determinism_ranks_what_does_not_reproduce(self):
+        self.record_commands("date; echo steady", "od -An -N8 -tx8 /dev/urandom")
+        report = self.tapegate("determinism", "last", "--times", 2, "--json", status=3).json
+        self.assertEqual(
+            [(c["command"], c["differed_in"], c["replays"]) for c in report["commands"]],
+            [("od -An -N8 -tx8 /dev/urandom", 2, 2)],
+        )
+        self.record_commands("date; echo steady")
+        self.assertRegex(self.tapegate("determinism", "last").stdout, r"^\S+: 3 of 3 replays reproduced\n$")
+
+
+class Isolation(Commands):
+    def test_a_command_that_needs_the_network_is_a_network_divergence(self):
+        self.record_commands(f"curl -sS {self.listen(Reply('sunny')).url}/weather")
+        found = self.replay(status=3)["divergence"]
+        self.assertEqual((found["seq"], found["kind"], found["want"]), (2, "network", "sunny"))
+
+    def test_the_command_sees_nothing_of_ours(self):
+        self.write("work/secrets/TOKEN", "made-up-secret-in-the-tree")
+        private = [
+            self.write("home/.ssh/id", "made-up-ssh"),
+            self.data / "seal.key",
+            self.work / "secrets/TOKEN",
+            "/etc/shadow",
+        ]
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(str(self.dir / "service.sock"))
+            commands = [f"test -s {path} && echo seen" for path in private]
+            commands += [f"test -e {path} && echo seen" for path in (self.dir / "service.sock", self.data)]
+            commands += [
+                f"test -d /proc/{os.getpid()}/task && grep -q unittest /proc/{os.getpid()}/cmdline && echo seen"
+            ]
+            commands += ["env | grep -q made-up-token && echo seen"]
+            env = {"SHOP_TOKEN": "made-up-token", "TAPEGATE_SECRETS": self.work / "secrets"}
+            self.provider.answer = Model([*map(Shell, commands), Shell("findmnt -no OPTIONS -T /usr | cut -d, -f1")])
+            self.tapegate("record", "--provider", "anthropic", "--", *AGENT, env=env)
+            for flags in ([], ["--in-place"]):
+                done = self.tapegate("replay", "last", "--json", "--tolerate", "tool", *flags, env=env)
+                self.assertEqual(len(done.json["served"]), len(commands) + 2)
+                self.assertEqual(done.stderr, "ro\nDone.\n")
+        self.assertGreaterEqual(len(done.json["mismatches"]), len(commands) - 1)
+
+    def test_it_has_no_real_key_even_without_a_sandbox(self):
+        self.record_commands("env > /dev/null")
+        done = self.tapegate("replay", "last", "--no-isolation", "--", "env", status=3)
+        self.assertIn("ANTHROPIC_API_KEY=hgm_", done.stdout)
+        for key in KEYS.values():
+            self.assertNotIn(key, done.stdout)
+
+    def test_without_bubblewrap_it_refuses_and_names_the_flag(self):
+        self.record_commands("true")
+        tools = self.folder("bin")
+        for name in ("git", "python3"):
+            (tools / name).symlink_to(shutil.which(name, path=self.env["PATH"]))
+        self.assertIn("--no-isolation", self.tapegate("replay", "last", env={"PATH": tools}, status=1).stderr)
+        self.replay("--no-isolation", env={"PATH": tools})
+
+
+class Strangers(Commands):
+    def setUp(self):
+        super().setUp()
+        self.write("work/a.txt", "text\n")
+        self.record_commands("cat a.txt")
+        self.copy = shutil.copytree(self.tape().folder.parent, self.dir / "copy")
+        self.key = self.write("key", self.tapegate("seal-key").stdout)
+        self.env["TAPEGATE_DATA"] = self.dir / "another machine"
+
+    def test_a_tape_with_no_trusted_seal_is_flagged_confirmed_and_isolated(self):
+        done = self.tapegate("replay", self.copy, status=2)
+        for text in ("untrusted", "small_agent.py Go", "--yes"):
+            self.assertIn(text, done.stderr)
+        self.assertIn(
+            "never replayed without isolation",
+            self.tapegate("replay", self.copy, "--yes", "--no-isolation", status=1).stderr,
+        )
+        for flags in (["--yes", "--ro", AGENT[1]], ["--", *AGENT]):
+            plan = self.replay(*flags, run=self.copy)
+            self.assertEqual((plan["status"], plan["untrusted"]), ("complete", True))
+        self.assertFalse(self.replay("--trust", self.key, run=self.copy)["untrusted"])
+
+    def test_a_seal_does_not_vouch_for_a_changed_command(self):
+        command = json.loads((self.copy / "command.json").read_text())
+        self.write("copy/command.json", command | {"argv": ["touch", "x"]})
+        self.assertIn("touch x", self.tapegate("replay", self.copy, "--trust", self.key, status=2).stderr)
+
+    def test_a_tape_that_does_not_verify_is_not_replayed(self):
+        entry = self.copy / "tape/00001.json"
+        entry.write_text(entry.read_text().replace("cat a.txt", "rm -r ~"))
+        self.assertIn("step 1", self.tapegate("replay", self.copy, "--yes", status=1).stderr)
+
+    def test_a_committed_tape_replays_in_a_copy_of_the_checkout_with_no_key(self):
+        committed = shutil.copytree(self.copy / "tape", self.work / "tapes/smoke")
+        flags, env = ["--trust", self.key, "--", *AGENT], {"ANTHROPIC_API_KEY": None}
+        self.assertEqual(self.replay(*flags, run=committed, env=env)["status"], "complete")
+        self.write("work/a.txt", "changed\n")
+        self.assertEqual(self.replay(*flags, run=committed, env=env, status=3)["divergence"]["got"], "changed\n")
