@@ -29,6 +29,12 @@ local MODE = "[rwxsStT-]{9}[.+@]?"
 local OWNER = [[ ++\d++ ++\S++ ++\S++ ++]]
 local LINE_START = [[(?:(?m:^)|(?<=Output: |"))]]
 
+local SHORT_ID = [[(?=\d{0,11}[a-f])[0-9a-f]{7,12}]]
+-- One short commit id in 27 has no letter. It is told from a count by its refs, or by the commits listed under it.
+local SHORT_ID_OF_DIGITS = ([[\d{7,12}(?= \(HEAD\b| [^\n]{1,200}+\n(?:\d{7,12} [^\n]{1,200}+\n){0,3}%s \S)]]):format(
+  SHORT_ID
+)
+
 ---@param name string
 ---@param kind string
 ---@param description string
@@ -121,8 +127,10 @@ return {
     "git-commit",
     "commit",
     "Commit ids in `git log` and `git commit`, which hash the time",
-    ([=[%s(?:commit \K[0-9a-f]{40,64}\b|\[[^\]\n]{1,100} \K[0-9a-f]{7,12}(?=\] )|(?=\d{0,11}[a-f])[0-9a-f]{7,12}(?= \S))]=]):format(
-      LINE_START
+    ([=[%s(?:commit \K[0-9a-f]{40,64}\b|\[[^\]\n]{1,100} \K[0-9a-f]{7,12}(?=\] )|%s(?= \S)|%s)]=]):format(
+      LINE_START,
+      SHORT_ID,
+      SHORT_ID_OF_DIGITS
     )
   ),
   in_output("process-id", "pid", "Process ids that are labelled as such", [[(?:\b(?:PID|pid)[:=]? ?|\(node:)\K\d++]]),

@@ -99,12 +99,19 @@ describe("looseners", function()
     end)
   end
 
+  it("forgive a short commit id that happens to have no letter", function()
+    for _, log in ipairs({ "%s Two\n1a2b3c4 One\n", "%s Three\n7654321 Two\n1a2b3c4 One", "%s (HEAD -> main) One" }) do
+      assert.are.equal((spec.loosen(log:format("9f8e7d6"))), (spec.loosen(log:format("3730460"))))
+    end
+  end)
+
   it("forgive no change of meaning", function()
     for _, pair in ipairs({
       { "3 passed in 0.53s", "2 passed in 0.53s" },
       { "-rw-r--r-- 1 a a 13 Oct 16 15:02 a.txt", "-rw-r--r-- 1 a a 14 Oct 16 15:02 a.txt" },
       { "-rw-r--r-- 1 a a 13 Oct 16 15:02 a.txt", "-rwxr-xr-x 1 a a 13 Oct 16 15:02 a.txt" },
       { "sleep 5s", "sleep 9s" },
+      { "1234567 a.bin\n1234567 total", "1234568 a.bin\n1234568 total" },
     }) do
       assert.are_not.equal((spec.loosen(pair[1])), (spec.loosen(pair[2])))
     end
