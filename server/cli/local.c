@@ -59,6 +59,9 @@ bool cli_local_prepare(const cli_local_t *local, arena_t *arena, const cli_launc
     };
     if (!harness_launch_prepare(arena, &request, launch, err))
         return false;
+    /* A shell that got here through a link would go on printing that path, which no replay has. */
+    if (grant->cwd && json_get(launch->env, "PWD"))
+        json_set(arena, launch->env, "PWD", json_cstr(arena, grant->cwd));
     if (launch->warning)
         cli_note("%s", launch->warning);
     return true;
@@ -95,6 +98,15 @@ void cli_local_keep_command(cli_t *cli, const cli_local_t *local, const char *ru
         cli_note("the command could not be kept for replays: %s", err.message);
 }
 
+/* So that an agent's `git status` does not list the data folder, and its `git add` does not commit the seal's key. */
+static void ignore_data_folder(cli_t *cli, const char *root)
+{
+    const char *data = cli_real_path(cli->arena, config_text(cli->config, "data"));
+    err_t exists;
+    if (data && tree_is_within(data, root) && strcmp(data, root) != 0)
+        fs_write(fs_join(cli->arena, data, ".gitignore"), STR("*\n"), FS_EXCLUSIVE, &exists);
+}
+
 bool cli_local_keep_tree(cli_t *cli, const cli_local_t *local, const store_grant_t *grant, const char *seen_as)
 {
     tree_t tree = gateway_tree_of(local->gateway, cli->arena, grant);
@@ -102,6 +114,8 @@ bool cli_local_keep_tree(cli_t *cli, const cli_local_t *local, const store_grant
     if (!tree.folder)
         return false;
     tree.skip = cli_private_paths(cli, tree.root);
+    if (fs_exists(fs_join(cli->arena, tree.root, ".git")))
+        ignore_data_folder(cli, tree.root);
     if (cli_tree_is_reasonable(cli->arena, tree.root, &err) && tree_start(cli->arena, &tree, seen_as, &err))
         return true;
     cli_note("the working tree is not kept: %s", err.message);

@@ -88,6 +88,7 @@ static char **isolate(job_t *job, err_t *err)
     const rerun_place_t *place = &job->place;
     str_list_t more = cli_flag_all(job->cli, "ro");
     harness_sandbox_t sandbox = {.hidden = cli_private_paths(job->cli, NULL),
+                                 .tree = place->seen_root,
                                  .cwd = place->seen_cwd,
                                  .socket = fs_join(arena, job->socket_folder, "gateway"),
                                  .port = strrchr(http_server_url(job->local.server), ':') + 1,
@@ -107,11 +108,11 @@ static char **isolate(job_t *job, err_t *err)
         }
         LIST_PUSH(arena, &sandbox.mounts, (harness_mount_t){path, path, false});
     }
+    char *const *command = job->source->command.argv;
+    harness_sandbox_show_programs(arena, &sandbox, command[0], job->launch.env, getenv("HOME"));
     /* Files that a stranger's command names are not shown to it. */
-    bool ours = job->source->provenance.vouched_for || job->source->command.argv == job->cli->wrapped;
-    harness_sandbox_show_programs(arena, &sandbox,
-                                  ours ? job->source->command.argv : (char *[]){job->source->command.argv[0], NULL},
-                                  job->launch.env, getenv("HOME"));
+    if (job->source->provenance.vouched_for || command == job->cli->wrapped)
+        harness_sandbox_show_named_files(arena, &sandbox, command, fs_join(arena, place->scratch, "named"));
     return harness_sandbox_wrap(arena, &sandbox, job->launch.argv, err);
 }
 
@@ -191,7 +192,9 @@ static void clean_up(job_t *job, bool ran)
     if (job->socket_folder)
         fs_remove(job->socket_folder, &err);
     job->rerun->kept = keep ? job->place.root : NULL;
-    if (job->place.scratch && !tree_remove(keep ? job->place.home : job->place.scratch, &err))
+    if (job->place.scratch && !(keep ? tree_remove(job->place.home, &err) &&
+                                           tree_remove(fs_join(job->arena, job->place.scratch, "named"), &err)
+                                     : tree_remove(job->place.scratch, &err)))
         cli_note("%s", err.message);
 }
 

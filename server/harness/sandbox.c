@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #define PROBE_MS 10000
+#define COPIED_FILE_BYTES ((uint64_t)64 << 20)
 
 typedef LIST(char *) words_t;
 
@@ -112,11 +113,13 @@ static void show(const showing_t *showing, const char *path)
         if (tree_is_within(shared[i], real))
             return;
     }
-    /* What lies in the working tree comes from its copy. */
+    /* What lies in the working tree comes from its copy alone: the recording may have made it. */
+    if (tree_is_within(path, sandbox->tree))
+        return;
     for (size_t i = 0; i < sandbox->mounts.count; i++) {
-        const harness_mount_t *mount = &sandbox->mounts.items[i];
-        if (tree_is_within(path, mount->to) && (!mount->writable || tree_is_within(sandbox->cwd, mount->to)) &&
-            fs_exists(arena_printf(showing->arena, "%s%s", mount->from, path + strlen(mount->to))))
+        if (!sandbox->mounts.items[i].writable && tree_is_within(path, sandbox->mounts.items[i].to) &&
+            fs_exists(arena_printf(showing->arena, "%s%s", sandbox->mounts.items[i].from,
+                                   path + strlen(sandbox->mounts.items[i].to))))
             return;
     }
     LIST_PUSH(showing->arena, &sandbox->mounts, (harness_mount_t){real, path, false});
@@ -152,7 +155,7 @@ static void show_program(const showing_t *showing, const char *name, str_t searc
     }
 }
 
-void harness_sandbox_show_programs(arena_t *arena, harness_sandbox_t *sandbox, char *const *command, const json_t *env,
+void harness_sandbox_show_programs(arena_t *arena, harness_sandbox_t *sandbox, const char *program, const json_t *env,
                                    const char *user_home)
 {
     static const char *const interpreters[] = {"node", "python3", "python"};
@@ -163,13 +166,42 @@ void harness_sandbox_show_programs(arena_t *arena, harness_sandbox_t *sandbox, c
              rest.ptr && str_split(&rest, ':', &entry);)
             show_installation(&showing, arena_cstr(arena, entry));
     }
-    show_program(&showing, command[0], search_path);
+    show_program(&showing, program, search_path);
     for (size_t i = 0; i < COUNT_OF(interpreters); i++)
         show_program(&showing, interpreters[i], search_path);
-    /* A script that the command names. */
-    for (char *const *word = command + 1; *word; word++) {
-        if ((*word)[0] == '/' && !fs_is_folder(*word))
-            show(&showing, *word);
+}
+
+/* A file that the command names may be one that it writes, so where it can it gets a copy. */
+static void show_named_file(const showing_t *showing, const char *path, const char *copies)
+{
+    harness_sandbox_t *sandbox = showing->sandbox;
+    size_t before = sandbox->mounts.count;
+    err_t uncopied;
+    if (path && !fs_is_folder(path))
+        show(showing, path);
+    if (sandbox->mounts.count == before)
+        return;
+    harness_mount_t *mount = &sandbox->mounts.items[before];
+    const char *copy = arena_printf(showing->arena, "%s/%zu", copies, before);
+    for (size_t i = 0; i < sandbox->hidden.count; i++) {
+        if (tree_is_within(mount->from, sandbox->hidden.items[i].ptr))
+            return;
+    }
+    if (!is_in_system(mount->from) && !tree_is_larger(mount->from, COPIED_FILE_BYTES) &&
+        tree_copy(mount->from, copy, (tree_copy_t){0}, &uncopied) && fs_exists(copy))
+        *mount = (harness_mount_t){copy, mount->to, true};
+}
+
+void harness_sandbox_show_named_files(arena_t *arena, harness_sandbox_t *sandbox, char *const *command,
+                                      const char *copies)
+{
+    showing_t showing = {arena, sandbox, NULL};
+    for (char *const *word = command; *word; word++) {
+        const char *equals = **word == '-' ? strchr(*word, '=') : NULL, *name = equals ? equals + 1 : *word;
+        if (*name == '/')
+            show_named_file(&showing, name, copies);
+        else if (str_starts(str_of(name), STR("../")))
+            show_named_file(&showing, real_path(arena, fs_join(arena, sandbox->cwd, name)), copies);
     }
 }
 

@@ -12,9 +12,9 @@ typedef struct {
 
 typedef struct {
     LIST(harness_mount_t) mounts;
-    str_list_t hidden; /* paths that stay out of sight even where a mount would show them */
-    const char *cwd;
-    const char *socket; /* to which the port leads */
+    str_list_t hidden;      /* paths that stay out of sight even where a mount would show them */
+    const char *tree, *cwd; /* as the command sees them */
+    const char *socket;     /* to which the port leads */
     const char *port;
     bool own_terminal; /* its terminal is not the user's, so it may keep it */
 } harness_sandbox_t;
@@ -25,9 +25,14 @@ bool harness_sandbox_probe(arena_t *arena, err_t *err);
 /* Whether a mount can be made there: not under a read-only folder that lacks it. */
 bool harness_sandbox_can_mount(const char *path);
 
-/* Adds, read-only, the folders that `command` and the programs on the PATH of `env` run from. */
-void harness_sandbox_show_programs(arena_t *arena, harness_sandbox_t *sandbox, char *const *command, const json_t *env,
+/* Adds, read-only, the folders that `program` and the programs on the PATH of `env` run from. */
+void harness_sandbox_show_programs(arena_t *arena, harness_sandbox_t *sandbox, const char *program, const json_t *env,
                                    const char *user_home);
+
+/* Adds the files outside the tree that `command` names, such as its script. Copies of them go in the folder `copies`.
+ */
+void harness_sandbox_show_named_files(arena_t *arena, harness_sandbox_t *sandbox, char *const *command,
+                                      const char *copies);
 
 /* The command line that runs `command` in it. */
 char **harness_sandbox_wrap(arena_t *arena, const harness_sandbox_t *sandbox, char *const *command, err_t *err);

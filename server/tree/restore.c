@@ -38,8 +38,21 @@ static const char *path_inside(arena_t *arena, const char *root, const char *nam
     return name ? path : NULL;
 }
 
+static void make_folders(arena_t *arena, const char *root, const json_t *files)
+{
+    for (size_t i = 0; i < json_count(files); i++) {
+        const json_t *file = json_at(files, i);
+        const char *path = S_ISDIR((mode_t)json_as_int(json_at(file, 1), 0))
+                               ? path_inside(arena, root, json_as_cstr(arena, json_at(file, 0)))
+                               : NULL;
+        if (path)
+            mkdir(path, 0700);
+    }
+}
+
 static void restore_attributes(arena_t *arena, const char *root, const json_t *files)
 {
+    make_folders(arena, root, files);
     for (size_t i = 0; i < json_count(files); i++) {
         const json_t *file = json_at(files, i);
         const char *path = path_inside(arena, root, json_as_cstr(arena, json_at(file, 0)));
@@ -47,12 +60,10 @@ static void restore_attributes(arena_t *arena, const char *root, const json_t *f
         struct timespec time = {.tv_sec = json_as_int(json_at(file, 2), 0),
                                 .tv_nsec = json_as_int(json_at(file, 3), 0)};
         struct stat now;
-        if (path && S_ISDIR(mode))
-            mkdir(path, 0700);
         if (!path || lstat(path, &now) != 0)
             continue;
         if (!S_ISLNK(now.st_mode))
-            chmod(path, (mode & 0777) | (S_ISDIR(now.st_mode) ? S_IRWXU : S_IRUSR));
+            chmod(path, (mode & 0777) | S_IRUSR | (S_ISDIR(now.st_mode) ? S_IXUSR : 0));
         utimensat(AT_FDCWD, path, (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW);
     }
 }

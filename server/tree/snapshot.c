@@ -125,6 +125,14 @@ static bool describe(arena_t *arena, const tree_t *tree, const git_t *git, const
     listing_t listing = {arena, tree->root, json_set(arena, start, "files", json_array(arena)), {0}};
     json_t *borrowed = json_set(arena, start, "ignored", json_array(arena));
     list_file(&listing, STR("."));
+    if (fs_is_folder(fs_join(arena, tree->root, ".git")))
+        list_file(&listing, STR(".git"));
+    /* A folder of ours shows in a listing of the tree, so the copy has it too, empty. */
+    for (size_t i = 0; i < tree->skip.count; i++) {
+        str_t skipped = tree->skip.items[i];
+        if (tree_is_within(skipped.ptr, tree->root) && fs_is_folder(skipped.ptr))
+            list_file(&listing, str_slice(skipped, strlen(tree->root) + 1, skipped.len));
+    }
     for (size_t i = 0; i < names->count; i++) {
         list_file(&listing, without_slash(names->items[i]));
         if (str_ends(names->items[i], STR("/")))
@@ -162,6 +170,8 @@ bool tree_apply_patch(arena_t *arena, const tree_t *tree, str_t patch, err_t *er
 {
     git_t git = git_of(arena, tree->folder, tree->root);
     err_t again;
+    if (!str_ends(patch, STR("\n")))
+        patch = str_of(arena_printf(arena, "%.*s\n", STR_FMT(patch)));
     if (git_run(arena, &git, GIT_ARGS("apply", "--whitespace=nowarn"), str_skip_bom(patch), NULL, err))
         return true;
     /* An editor may have saved the patch of a file with LF line ends with CRLF. */

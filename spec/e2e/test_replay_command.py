@@ -66,6 +66,65 @@ class Trees(Commands):
             (len(self.tapegate("ls", "--json").json["runs"]), list(self.data.glob("replays/work-*"))), (1, [])
         )
 
+    def make_repository(self, name="work"):
+        folder = self.write(f"{name}/a.txt", "text\n").parent
+        for command in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "First"]):
+            self.git(*command, cwd=folder)
+        return folder
+
+    def assertReplays(self, **options):
+        plan = self.replay(status=None, **options)
+        self.assertEqual((plan["divergence"], plan["status"]), (None, "complete"))
+
+    def test_a_long_listing_is_the_same_in_the_copy(self):
+        self.make_repository()
+        self.write("work/fixed/b.txt", "text\n").parent.chmod(0o555)
+        self.addCleanup((self.work / "fixed").chmod, 0o755)
+        self.assertRegex(self.record_commands("ls -la").stdout, r"(?s) \.git\n.*dr-xr-xr-x .* fixed\n")
+        self.assertReplays()
+
+    def test_git_in_the_copy_has_the_users_hooks_ignores_and_submodules(self):
+        self.make_repository()
+        self.git("-c", "protocol.file.allow=always", "submodule", "add", self.make_repository("lib"), "vendor/lib")
+        self.git("commit", "-m", "Second")
+        self.git("config", "http.extraheader", "made-up-login", cwd=self.work / "vendor/lib")
+        self.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.invalid\n")
+        self.write("home/.config/git/ignore", "*.local\n")
+        self.write("work/mine.local", "ignored\n")
+        self.write("work/.git/hooks/pre-commit", "#!/bin/sh\necho checked\n").chmod(0o755)
+        done = self.record_commands(
+            "git status; git submodule status; git -C vendor/lib log --format=%s; cat mine.local",
+            "git commit -q --allow-empty -m Third",
+        )
+        self.assertRegex(done.stdout, r"(?s)working tree clean.*vendor/lib.*First\nignored\nchecked\n")
+        self.assertReplays()
+        self.assertNotStored("made-up-login")
+
+    def test_a_linked_worktree_reached_through_a_link_replays(self):
+        self.make_repository()
+        self.git("worktree", "add", "-b", "side", "../the other é")
+        link = self.dir / "link"
+        link.symlink_to("the other é")
+        done = self.record_commands("pwd; git status; git reflog", cwd=link, env={"PWD": link})
+        self.assertIn("On branch side", done.stdout)
+        self.assertReplays()
+
+    def test_a_data_folder_in_the_repository_is_no_difference_and_is_not_committed(self):
+        self.make_repository()
+        env = {"TAPEGATE_DATA": ".tapes"}
+        done = self.record_commands("ls -A; git status -s; git add -A; git ls-files", env=env)
+        self.assertEqual(done.stdout, ".git\n.tapes\na.txt\na.txt\nDone.\n")
+        self.assertReplays(env=env)
+
+    def test_files_that_the_command_names_can_be_read_and_written_and_the_users_stay_as_they_are(self):
+        shutil.copy(AGENT[1], self.dir / "agent.py")
+        inside, outside = self.work / "out.txt", self.dir / "out.txt"
+        self.provider.answer = Model([Shell(f"ls; echo $$ > {outside}; echo made > {inside}"), Say("Done.")])
+        self.tapegate("record", "--provider", "anthropic", "--", "python3", "../agent.py", inside, f"--to={outside}")
+        before = outside.read_text()
+        self.assertReplays()
+        self.assertEqual(outside.read_text(), before)
+
     def test_a_file_that_comes_out_differently_is_a_tree_divergence(self):
         self.record_commands("true", "od -An -N8 -tx8 /dev/urandom > lucky.txt", "true")
         found = self.replay(status=3)["divergence"]
