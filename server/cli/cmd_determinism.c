@@ -3,7 +3,6 @@
 #include "cli/replay.h"
 #include "replay/determinism.h"
 
-#include <signal.h>
 #include <unistd.h>
 
 #define USUAL_TIMES 3
@@ -31,8 +30,7 @@ static bool replay_runs(cli_t *cli, json_t *plans, err_t *err)
         rerun_t run = {.options = {.tolerate_tools = true, .past_gaps = cli_flag(cli, "past-gaps")}, .quiet = true};
         show_progress(arena_printf(cli->arena, "replay %zu of %zu: %s", i + 1, total,
                                    cli_printable(cli->arena, json_as_str(json_get(source->provenance.index, "run")))));
-        ok = rerun(cli, source, &run, err) &&
-             (run.exit_status != 128 + SIGINT || err_set(err, ERR_FAILED, "interrupted"));
+        ok = rerun(cli, source, &run, err) && (!run.exit.interrupted || err_set(err, ERR_FAILED, "interrupted"));
         if (ok)
             json_push(cli->arena, plans, run.plan);
     }

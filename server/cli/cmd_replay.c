@@ -78,6 +78,8 @@ static bool read_flags(cli_t *cli, rerun_t *rerun, err_t *err)
                            "--%s is for a fork: also give --at-seq N, the last step to take from the tape",
                            for_forks[i]);
     }
+    if ((cli_flag(cli, "model") && !*cli_flag(cli, "model")) || (cli_flag(cli, "say") && !*cli_flag(cli, "say")))
+        return err_set(err, ERR_USAGE, "--model and --say cannot be empty");
     *rerun = (rerun_t){.options = {.fork = at_seq >= 0,
                                    .at_seq = at_seq >= 0 ? (size_t)at_seq : 0,
                                    .tolerate_tools = cli_flag(cli, "tolerate"),
@@ -95,6 +97,19 @@ static bool read_flags(cli_t *cli, rerun_t *rerun, err_t *err)
     return false;
 }
 
+/* What went wrong although no request differed, or NULL. */
+static const char *failure_of(cli_t *cli, const rerun_source_t *source, const rerun_t *run)
+{
+    int64_t recorded = json_as_int(json_get(source->provenance.index, "exit_status"), 0);
+    if (!run->summary && (run->options.model || run->options.say || run->patch.ptr))
+        return "the agent made no call after that step, so nothing was tried: give a smaller --at-seq";
+    if (run->exit.status == 0 || run->exit.cut_short || (!run->summary && run->exit.status == recorded))
+        return NULL;
+    return run->summary ? arena_printf(cli->arena, "the command ended with status %d", run->exit.status)
+                        : arena_printf(cli->arena, "the command ended with status %d, and in the recording with %lld",
+                                       run->exit.status, (long long)recorded);
+}
+
 static bool replay(cli_t *cli, err_t *err)
 {
     rerun_source_t source;
@@ -104,18 +119,19 @@ static bool replay(cli_t *cli, err_t *err)
         return false;
     if (str_is(json_as_str(json_get(run.plan, "rules")), "today"))
         cli_note("the rules that this tape was recorded with are not on this machine, so today's were used");
-    if (json_count(json_get(run.plan, "served")) == 0 && run.exit_status != 0 && !run.summary)
-        cli_note("the command ended with status %d before any step was served", run.exit_status);
-    json_set(cli->arena, run.plan, "exit_status", json_int(cli->arena, run.exit_status));
+    if (json_count(json_get(run.plan, "served")) == 0 && run.exit.status != 0 && !run.summary)
+        cli_note("the command ended with status %d before any step was served", run.exit.status);
+    json_set(cli->arena, run.plan, "exit_status", json_int(cli->arena, run.exit.status));
     json_set(cli->arena, run.plan, "folder", json_cstr(cli->arena, run.kept));
     if (cli->json)
         cli_print_json(run.plan);
     else
         print_result(cli, &run);
     bool diverged = str_is(json_as_str(json_get(run.plan, "status")), "diverged");
-    cli->status = diverged                                                             ? CLI_EXIT_DIVERGED
-                  : run.summary && run.exit_status != 0 && !source.command.interactive ? CLI_EXIT_FAILED
-                                                                                       : 0;
+    const char *failure = diverged ? NULL : failure_of(cli, &source, &run);
+    if (failure)
+        cli_note("%s", failure);
+    cli->status = diverged ? CLI_EXIT_DIVERGED : failure ? CLI_EXIT_FAILED : 0;
     return true;
 }
 

@@ -39,7 +39,7 @@ typedef struct {
     json_t *plan;        /* as it ended */
     const char *kept;    /* the working folder, if it was kept */
     const char *summary; /* of a fork's own tape, if it has one */
-    int exit_status;
+    harness_exit_t exit;
 } rerun_t;
 
 bool rerun(cli_t *cli, const rerun_source_t *source, rerun_t *rerun, err_t *err);
@@ -59,6 +59,6 @@ typedef struct typist typist_t;
 
 typist_t *typist_new(arena_t *arena, const cli_local_t *local, const rerun_source_t *source, const harness_t *harness,
                      const json_t *plan, err_t *err);
-harness_typing_t typist_next(void *typist, harness_screen_t screen);
+harness_typing_t typist_next(void *context, harness_screen_t screen);
 
 void replay_render_divergence(buf_t *out, arena_t *arena, const json_t *divergence, const char *heading);

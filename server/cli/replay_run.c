@@ -149,17 +149,49 @@ static bool run_agent(job_t *job, err_t *err)
                                  .no_input = job->rerun->quiet || isatty(STDIN_FILENO),
                                  .output_to_stderr = job->cli->json || job->rerun->quiet,
                                  .no_output = job->rerun->quiet};
-    harness_exit_t exit = {0};
+    harness_exit_t *exit = &job->rerun->exit;
     if (!program.argv)
         return false;
     typist_t *typist = job->source->command.interactive
                            ? typist_new(job->arena, &job->local, job->source, job->harness, job->rerun->plan, err)
                            : NULL;
-    bool ok = job->source->command.interactive
-                  ? typist && harness_run_on_terminal(&program, typist_next, typist, &exit, err)
-                  : harness_run_foreground(&program, &exit, err);
-    job->rerun->exit_status = exit.status;
-    return ok;
+    return job->source->command.interactive
+               ? typist && harness_run_on_terminal(&program, typist_next, typist, exit, err)
+               : harness_run_foreground(&program, exit, err);
+}
+
+static const json_t *read_plan(job_t *job, err_t *err)
+{
+    return replay_plan_read(job->arena, config_text(job->cli->config, "data"),
+                            json_as_cstr(job->arena, json_get(job->rerun->plan, "id")), err);
+}
+
+/* Ending it would count the steps that are left as a divergence, so this is asked first. */
+static bool has_a_result(job_t *job, err_t *err)
+{
+    const json_t *plan = read_plan(job, err);
+    if (!plan)
+        return false;
+    str_t status = json_as_str(json_get(plan, "status"));
+    const char *patches = fs_join(job->arena, cli_run_folder(job->cli, job->granted.grant.run), GATEWAY_PATCHES);
+    if (str_is(status, "live"))
+        return !fs_exists(fs_join(job->arena, patches, GATEWAY_LIVE_PATCH)) ||
+               err_set(err, ERR_FAILED,
+                       "the patch does not apply to the files as they are at step %lld, so the provider was not called",
+                       (long long)json_as_int(json_get(plan, "live_since"), 0));
+    return !job->rerun->exit.interrupted || str_is(status, "diverged") ||
+           err_set(err, ERR_FAILED, "interrupted after %s",
+                   cli_plural(job->arena, (int64_t)json_count(json_get(plan, "served")), "step"));
+}
+
+static void abandon_replay(job_t *job)
+{
+    err_t ignored;
+    gateway_grant_revoke(job->local.gateway, job->granted.grant.id, NULL, &ignored);
+    gateway_run_remove(job->local.gateway, job->granted.grant.run, &ignored);
+    fs_remove(replay_plan_path(job->arena, config_text(job->cli->config, "data"),
+                               json_as_cstr(job->arena, json_get(job->rerun->plan, "id"))),
+              &ignored);
 }
 
 /* Only a fork that went live has a tape worth keeping. */
@@ -168,11 +200,10 @@ static bool end_replay(job_t *job, err_t *err)
     gateway_t *gateway = job->local.gateway;
     rerun_t *rerun = job->rerun;
     const char *run = job->granted.grant.run;
-    if (!gateway_run_set(gateway, run, "exit_status", json_int(job->arena, rerun->exit_status), err) ||
+    if (!gateway_run_set(gateway, run, "exit_status", json_int(job->arena, rerun->exit.status), err) ||
         !gateway_grant_revoke(gateway, job->granted.grant.id, NULL, err))
         return false;
-    const json_t *plan = replay_plan_read(job->arena, config_text(job->cli->config, "data"),
-                                          json_as_cstr(job->arena, json_get(rerun->plan, "id")), err);
+    const json_t *plan = read_plan(job, err);
     if (!plan)
         return false;
     rerun->plan = replay_plan_shown(job->arena, plan);
@@ -203,8 +234,11 @@ bool rerun(cli_t *cli, const rerun_source_t *source, rerun_t *rerun, err_t *err)
     job_t job = {.cli = cli, .arena = cli->arena, .source = source, .rerun = rerun};
     bool started =
         rerun_make_place(cli, source, rerun, &job.place, err) && open_gateway(&job, err) && start_replay(&job, err);
-    bool ran = started && keep_start(&job, err) && prepare_launch(&job, err) && run_agent(&job, err);
-    bool ended = started && end_replay(&job, ran ? err : &(err_t){0});
+    bool ran = started && keep_start(&job, err) && prepare_launch(&job, err) && run_agent(&job, err) &&
+               has_a_result(&job, err);
+    bool ended = ran && end_replay(&job, err);
+    if (started && !ran)
+        abandon_replay(&job);
     clean_up(&job, ran);
-    return ran && ended;
+    return ended;
 }

@@ -4,9 +4,10 @@
 #include "config/yaml.h"
 #include "tape/conversation.h"
 
-#define READY_MS 800 /* a screen that has been still for this long is waiting for the user */
-#define ENTER_MS 250 /* an Enter that comes with the text is taken for part of a paste */
-#define STUCK_MS 30000
+#define READY_MS 800   /* a screen that has been still for this long is waiting for the user */
+#define ENTER_MS 250   /* an Enter that comes with the text is taken for part of a paste */
+#define STUCK_MS 30000 /* a full-screen agent shows that it is working */
+#define PLAIN_STUCK_MS 1800000
 #define PROGRESS_MS 100
 
 typedef struct {
@@ -140,6 +141,8 @@ static void read_progress(typist_t *typist)
     for (size_t i = 0; i < json_count(served); i++) {
         size_t seq = (size_t)json_as_int(json_at(served, i), 0);
         typist->newest_served = seq > typist->newest_served ? seq : typist->newest_served;
+        /* A turn that is served before it is typed was the program's own. */
+        typist->next += typist->next < typist->turns.count && typist->turns.items[typist->next].seq == seq;
     }
     typist->live = str_is(json_as_str(json_get(plan, "status")), "live");
     typist->diverged = str_is(json_as_str(json_get(plan, "status")), "diverged");
@@ -163,11 +166,13 @@ harness_typing_t typist_next(void *context, harness_screen_t screen)
 {
     typist_t *typist = context;
     read_progress(typist);
+    bool stuck = screen.quiet_ms >= (screen.by_lines ? PLAIN_STUCK_MS : STUCK_MS);
     bool idle = screen.quiet_ms >= READY_MS && gateway_counter(typist->local->gateway, GATEWAY_CALLS_OPEN) == 0;
     const turn_t *turn = typist->next < typist->turns.count ? &typist->turns.items[typist->next] : NULL;
     const char *keys = screen.quiet_ms >= ENTER_MS ? answer_to_dialog(typist, screen.screen) : NULL;
     if (typist->live)
-        return (harness_typing_t){.hand_over = true, .stop = idle && screen.quiet_ms >= 4 * READY_MS};
+        return (harness_typing_t){
+            .hand_over = true, .finished = idle && screen.quiet_ms >= 4 * READY_MS, .stop = idle && stuck};
     if (typist->enter_due) {
         typist->enter_due = screen.quiet_ms < ENTER_MS;
         return (harness_typing_t){.keys = typist->enter_due ? STR_NONE : STR("\r")};
@@ -180,6 +185,5 @@ harness_typing_t typist_next(void *context, harness_screen_t screen)
         return (harness_typing_t){.keys = turn->text};
     }
     bool done = idle && !turn && typist->newest_served >= typist->last_step;
-    return (harness_typing_t){.hand_over = done && typist->fork,
-                              .stop = done || typist->diverged || screen.quiet_ms >= STUCK_MS};
+    return (harness_typing_t){.hand_over = done && typist->fork, .finished = done, .stop = typist->diverged || stuck};
 }

@@ -14,7 +14,12 @@
 
 #define EXIT_POLL_MS 5
 
-static const int handed_on[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2};
+void harness_add_interruptions(sigset_t *signals)
+{
+    static const int interruptions[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < COUNT_OF(interruptions); i++)
+        sigaddset(signals, interruptions[i]);
+}
 
 bool harness_spawn(const harness_program_t *program, posix_spawn_file_actions_t *actions, short flags, pid_t *child,
                    harness_exit_t *exit, err_t *err)
@@ -58,11 +63,13 @@ static bool reached_child(const siginfo_t *info)
 
 bool harness_run_foreground(const harness_program_t *program, harness_exit_t *exit, err_t *err)
 {
-    sigset_t watched, before;
-    sigemptyset(&watched);
+    sigset_t interruptions, watched, before;
+    sigemptyset(&interruptions);
+    harness_add_interruptions(&interruptions);
+    watched = interruptions;
     sigaddset(&watched, SIGCHLD);
-    for (size_t i = 0; i < COUNT_OF(handed_on); i++)
-        sigaddset(&watched, handed_on[i]);
+    sigaddset(&watched, SIGUSR1);
+    sigaddset(&watched, SIGUSR2);
     pthread_sigmask(SIG_BLOCK, &watched, &before);
 
     posix_spawn_file_actions_t actions;
@@ -76,13 +83,16 @@ bool harness_run_foreground(const harness_program_t *program, harness_exit_t *ex
     pid_t child;
     bool started = harness_spawn(program, &actions, 0, &child, exit, err);
     /* The wait has a limit in case a thread of some library takes the SIGCHLD. */
-    for (siginfo_t info; started && !harness_reap(child, WNOHANG, exit);)
-        if (sigtimedwait(&watched, &info, &(struct timespec){.tv_sec = 1}) > 0 && info.si_signo != SIGCHLD &&
-            !reached_child(&info))
+    for (siginfo_t info; started && !harness_reap(child, WNOHANG, exit);) {
+        if (sigtimedwait(&watched, &info, &(struct timespec){.tv_sec = 1}) <= 0 || info.si_signo == SIGCHLD)
+            continue;
+        exit->interrupted |= sigismember(&interruptions, info.si_signo) == 1;
+        if (!reached_child(&info))
             kill(child, info.si_signo);
+    }
     /* A signal that ended the child may still be pending here, and must not cut the tape short. */
-    while (sigtimedwait(&watched, NULL, &(struct timespec){0}) > 0)
-        continue;
+    for (int pending; (pending = sigtimedwait(&watched, NULL, &(struct timespec){0})) > 0;)
+        exit->interrupted |= sigismember(&interruptions, pending) == 1;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return started;
 }

@@ -1,6 +1,7 @@
 /* Starting other programs. A program is looked for in our PATH, and no shell reads its arguments. */
 #pragma once
 
+#include <signal.h>
 #include <spawn.h>
 
 #include "base/arena.h"
@@ -20,7 +21,9 @@ typedef struct {
     int status; /* as a shell gives it: 128 and the signal's number if one ended it */
     int signal; /* that ended it, or 0 */
     bool timed_out;
-    str_t errors; /* a bounded run's stderr */
+    bool interrupted; /* while it ran, the user told us to stop */
+    bool cut_short;   /* on a terminal, we ended it or its input, so `status` is not its own doing */
+    str_t errors;     /* a bounded run's stderr */
 } harness_exit_t;
 
 /* Runs it on our terminal and waits. Until then this process outlives Ctrl-C, and hands on each signal that was sent
@@ -30,6 +33,9 @@ bool harness_run_foreground(const harness_program_t *program, harness_exit_t *ex
 /* Runs it with `input` on its stdin. After `timeout_ms` its whole process group is killed. */
 bool harness_run_bounded(arena_t *arena, const harness_program_t *program, str_t input, int64_t timeout_ms,
                          harness_exit_t *exit, err_t *err);
+
+/* Ctrl-C, and the other signals by which a user ends a program. */
+void harness_add_interruptions(sigset_t *signals);
 
 /* For other ways to run one. Spawning frees the actions; the child starts with no signal blocked, and with SIGPIPE's
  * default action. Reaping takes waitpid's flags, and gives whether the child has ended. */

@@ -16,6 +16,7 @@
 
 #define POLL_MS 50
 #define STOP_MS 2000
+#define START_MS 5000 /* a plain program that has printed nothing by then may be reading without a prompt */
 #define SCREEN_BYTES 65536
 #define ESCAPE '\033'
 #define CTRL_C '\003'
@@ -23,7 +24,7 @@
 typedef struct {
     int master;
     pid_t child;
-    bool attended, handed_over, printed;
+    bool attended, handed_over, printed, input_ended, interrupted;
     struct winsize size;
     buf_t screen;
     enum {
@@ -91,6 +92,7 @@ static void read_keyboard(terminal_t *terminal)
     ssize_t got = read(STDIN_FILENO, bytes, sizeof bytes);
     if (got <= 0 || (!terminal->handed_over && bytes[0] == CTRL_C)) {
         terminal->attended &= got > 0;
+        terminal->interrupted = true;
         stop(terminal);
     } else if (terminal->handed_over || (bytes[0] == ESCAPE && got > 3)) {
         fs_write_fd(terminal->master, (str_t){bytes, (size_t)got});
@@ -110,16 +112,23 @@ static void follow_size(terminal_t *terminal)
 static void ask_typist(terminal_t *terminal, harness_typist_t typist, void *context)
 {
     int64_t now = clock_monotonic_ms();
+    struct termios modes;
+    bool by_lines = tcgetattr(terminal->master, &modes) == 0 && (modes.c_lflag & ICANON);
+    bool started = terminal->printed || (by_lines && now - terminal->active_at >= START_MS);
     harness_typing_t typing = typist(
-        context, (harness_screen_t){buf_str(&terminal->screen), terminal->printed ? now - terminal->active_at : 0});
+        context, (harness_screen_t){buf_str(&terminal->screen), started ? now - terminal->active_at : 0, by_lines});
     terminal->handed_over = typing.hand_over && terminal->attended;
     if (typing.keys.len > 0) {
         fs_write_fd(terminal->master, typing.keys);
         terminal->screen.len = 0;
         terminal->active_at = now;
     }
-    if (typing.stop && !terminal->handed_over)
+    if (terminal->handed_over)
+        return;
+    if (typing.stop || (typing.finished && !by_lines))
         stop(terminal);
+    else if (typing.finished && !terminal->input_ended)
+        terminal->input_ended = fs_write_fd(terminal->master, (str_t){(const char *)&modes.c_cc[VEOF], 1});
 }
 
 static bool start(terminal_t *terminal, const harness_program_t *program, harness_exit_t *exit, err_t *err)
@@ -129,6 +138,7 @@ static bool start(terminal_t *terminal, const harness_program_t *program, harnes
     if (terminal->master < 0 || unlockpt(terminal->master) != 0 || ptsname_r(terminal->master, name, sizeof name) != 0)
         return err_errno(err, "cannot make a terminal");
     follow_size(terminal);
+    terminal->active_at = clock_monotonic_ms();
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, name, O_RDWR, 0);
@@ -143,6 +153,10 @@ bool harness_run_on_terminal(const harness_program_t *program, harness_typist_t 
     struct termios before, raw;
     terminal_t terminal = {.attended = !program->output_to_stderr && isatty(STDOUT_FILENO) &&
                                        tcgetattr(STDIN_FILENO, &before) == 0};
+    sigset_t interruptions, blocked;
+    sigemptyset(&interruptions);
+    harness_add_interruptions(&interruptions);
+    pthread_sigmask(SIG_BLOCK, &interruptions, &blocked);
     bool ok = start(&terminal, program, exit, err), restore = ok && terminal.attended, open = true;
     if (restore) {
         raw = before;
@@ -157,7 +171,8 @@ bool harness_run_on_terminal(const harness_program_t *program, harness_typist_t 
         if (watched[1].revents)
             read_keyboard(&terminal);
         follow_size(&terminal);
-        if (terminal.stopped_at > 0)
+        terminal.interrupted |= sigtimedwait(&interruptions, NULL, &(struct timespec){0}) > 0;
+        if (terminal.stopped_at > 0 || terminal.interrupted)
             stop(&terminal);
         else if (!terminal.handed_over)
             ask_typist(&terminal, typist, context);
@@ -174,5 +189,10 @@ bool harness_run_on_terminal(const harness_program_t *program, harness_typist_t 
     if (terminal.master >= 0)
         close(terminal.master);
     buf_free(&terminal.screen);
+    while (sigtimedwait(&interruptions, NULL, &(struct timespec){0}) > 0)
+        terminal.interrupted = true;
+    pthread_sigmask(SIG_SETMASK, &blocked, NULL);
+    exit->interrupted = terminal.interrupted;
+    exit->cut_short = terminal.stopped_at > 0 || terminal.input_ended;
     return ok;
 }

@@ -5,12 +5,14 @@
 
 typedef struct {
     str_t screen;     /* what it has printed since the last keys, without escape sequences and white space */
-    int64_t quiet_ms; /* since it last printed, or got keys; 0 until it has printed */
+    int64_t quiet_ms; /* since it last printed, or got keys; 0 while it is starting */
+    bool by_lines;    /* the terminal is as a plain program leaves it, so silence may be work and not waiting */
 } harness_screen_t;
 
 typedef struct {
     str_t keys;
     bool hand_over; /* from now on the user types, if there is one */
+    bool finished;  /* there is no more to type: a plain program's input ends, and any other is stopped */
     bool stop;
 } harness_typing_t;
 

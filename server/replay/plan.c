@@ -10,7 +10,7 @@
 
 #define MAX_PLAN_BYTES ((size_t)256 << 20)
 
-static const char *plan_path(arena_t *arena, const char *data, const char *id)
+const char *replay_plan_path(arena_t *arena, const char *data, const char *id)
 {
     return arena_printf(arena, "%s/replays/%s.json", data, id);
 }
@@ -85,7 +85,7 @@ json_t *replay_plan_new(arena_t *arena, const replay_options_t *options, const j
 bool replay_plan_write(const char *data, const json_t *plan, err_t *err)
 {
     arena_t arena = {0};
-    const char *path = plan_path(&arena, data, json_as_cstr(&arena, json_get(plan, "id")));
+    const char *path = replay_plan_path(&arena, data, json_as_cstr(&arena, json_get(plan, "id")));
     bool ok = fs_make_folder(fs_parent(&arena, path), err) && fs_write(path, json_text(&arena, plan), 0, err);
     if (!ok)
         err->kind = ERR_UNAVAILABLE;
@@ -96,11 +96,11 @@ bool replay_plan_write(const char *data, const json_t *plan, err_t *err)
 json_t *replay_plan_read(arena_t *arena, const char *data, const char *id, err_t *err)
 {
     str_t text;
-    if (!fs_name_is_safe(str_of(id)) || !fs_exists(plan_path(arena, data, id))) {
+    if (!fs_name_is_safe(str_of(id)) || !fs_exists(replay_plan_path(arena, data, id))) {
         err_format(err, ERR_NOT_FOUND, "there is no replay %.80s", id);
         return NULL;
     }
-    if (!fs_read(arena, plan_path(arena, data, id), MAX_PLAN_BYTES, &text, err))
+    if (!fs_read(arena, replay_plan_path(arena, data, id), MAX_PLAN_BYTES, &text, err))
         return NULL;
     json_t *plan = json_parse(arena, text, err);
     if (str_is(json_as_str(json_get(plan, "schema")), REPLAY_SCHEMA) && str_is(json_as_str(json_get(plan, "id")), id) &&
@@ -165,7 +165,8 @@ bool replay_plans_purge(const char *data, double before, err_t *err)
     listing_t listing = {0};
     bool ok = list_plans(&arena, data, &listing, err);
     for (size_t i = 0; ok && i < listing.count; i++)
-        ok = listing.items[i].changed_at >= before || fs_remove(plan_path(&arena, data, listing.items[i].id.ptr), err);
+        ok = listing.items[i].changed_at >= before ||
+             fs_remove(replay_plan_path(&arena, data, listing.items[i].id.ptr), err);
     arena_free(&arena);
     return ok;
 }

@@ -19,6 +19,7 @@ typedef struct {
 /* Checks that the tape is whole and that the options fit it. `index` gets its index. Nothing is written. */
 json_t *replay_plan_new(arena_t *arena, const replay_options_t *options, const json_t **index, err_t *err);
 
+const char *replay_plan_path(arena_t *arena, const char *data, const char *id);
 bool replay_plan_write(const char *data, const json_t *plan, err_t *err);
 json_t *replay_plan_read(arena_t *arena, const char *data, const char *id, err_t *err);
 

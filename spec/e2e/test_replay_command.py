@@ -3,10 +3,11 @@
 import json
 import os
 import shutil
+import signal
 import socket
 from pathlib import Path
 
-from support import KEYS, ROOT, Case, Model, Reply, Say, Shell
+from support import BIN, KEYS, ROOT, Case, Model, Reply, Say, Shell, Terminal, wait_until
 
 AGENT = ["python3", ROOT / "spec/e2e/programs/small_agent.py", "Go"]
 
@@ -156,6 +157,57 @@ class Trees(Commands):
         )
         self.record_commands("date; echo steady")
         self.assertRegex(self.tapegate("determinism", "last").stdout, r"^\S+: 3 of 3 replays reproduced\n$")
+
+
+class Endings(Commands):
+    def test_an_interruption_is_no_divergence_and_leaves_nothing(self):
+        self.record_commands("true", "test -e /run/tapegate && touch asleep && sleep 60")
+        for command, number in (("replay", signal.SIGINT), ("determinism", signal.SIGTERM)):
+            process = self.spawn(BIN, command, "last")
+            wait_until(lambda: list(self.data.glob("replays/work-*/files/work/asleep")), "the second tool")
+            process.signal(number)
+            self.assertEqual((process.wait(1).stdout, process.stderr), ("", "tapegate: interrupted after 2 steps\n"))
+            self.assertEqual(list(self.data.glob("replays/*")), [])
+
+    def test_a_command_that_fails_after_its_last_call_fails_the_replay_unless_it_did_so_before(self):
+        failing = ["--", "sh", "-c", 'python3 "$0" Go; exit 7', AGENT[1]]
+        self.record_commands("true")
+        self.assertIn(
+            "status 7, and in the recording with 0", self.tapegate("replay", "last", *failing, status=1).stderr
+        )
+        self.tapegate("record", "--provider", "anthropic", *failing, status=7)
+        self.assertEqual(self.replay()["status"], "complete")
+
+    def test_a_fix_that_was_not_tried_is_a_failure_and_leaves_no_run(self):
+        self.write("work/a.txt", "old\n")
+        self.record_commands("true", "cat a.txt")
+        patch = "--- a/a.txt\n+++ b/a.txt\n@@ -1 +1 @@\n-{}\n+new"
+        done = self.tapegate("replay", "last", "--at-seq", 1, "--patch", self.write("bad", patch.format("x")), status=1)
+        self.assertEqual(done.stdout, "")
+        self.assertIn("does not apply to the files as they are at step 2", done.stderr)
+        self.assertEqual(list(self.data.glob("forks/*")), [])
+        self.assertIn(
+            "smaller --at-seq", self.tapegate("replay", "last", "--at-seq", 3, "--say", "Hi", status=1).stderr
+        )
+        self.assertIn("empty", self.tapegate("replay", "last", "--at-seq", 1, "--say", "", status=2).stderr)
+        self.assertEqual((len(self.tapegate("ls", "--json").json["runs"]), self.provider.requests), (1, []))
+        self.replay("--at-seq", 1, "--patch", self.write("no last line end", patch.format("old")))
+        self.assertEqual(self.provider.answer.turns[-1].outputs[-1], "new\n")
+
+    def test_a_plain_program_that_was_recorded_on_a_terminal_is_not_stopped_for_being_silent(self):
+        script = 'printf "Task: "; read task; python3 "$0" "$task"; sleep 1.5; touch ended; read more; exit 0'
+        self.provider.answer = Model([Shell("true"), Say("Done.")])
+        terminal = Terminal(self, BIN, "record", "--provider", "anthropic", "--", "sh", "-c", script, AGENT[1])
+        terminal.expect("Task:")
+        terminal.press("Go\r\r")
+        self.assertEqual(terminal.wait(), 0)
+        plan = self.replay("--keep")
+        self.assertEqual((plan["status"], plan["exit_status"]), ("complete", 0))
+        self.assertTrue((Path(plan["folder"]) / "ended").exists())
+
+        self.provider.answer = Model([Shell("true"), Shell("sleep 4"), Say("Rested.")])
+        self.replay("--at-seq", 1)
+        self.assertEqual(len(self.provider.answer.turns[-1].outputs), 2)
 
 
 class Isolation(Commands):
