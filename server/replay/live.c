@@ -29,6 +29,21 @@ static json_t *as_sent_part(rewrite_t *rewrite, const char *key, json_t *empty)
                                            : json_set(arena, rewrite->as_sent, key, empty);
 }
 
+/* Our result of the same call, wherever it stands; NULL if no id tells. */
+static json_t *result_of_same_call(attempt_t *attempt, const json_t *taped_part, json_t *ours, const json_t *our_parts)
+{
+    json_t *id = json_get(taped_part, "id") ? json_copy(attempt->arena, json_get(taped_part, "id")) : NULL;
+    if (id)
+        fill_known(attempt->replay, attempt->arena, id);
+    for (size_t i = 0; id && i < json_count(our_parts); i++) {
+        json_t *holder =
+            json_equal(json_get(json_at(our_parts, i), "id"), id) ? result_holder(ours, json_at(our_parts, i)) : NULL;
+        if (holder)
+            return holder;
+    }
+    return NULL;
+}
+
 static void use_taped_results(rewrite_t *rewrite, const side_t *want, size_t index)
 {
     attempt_t *attempt = rewrite->attempt;
@@ -44,6 +59,8 @@ static void use_taped_results(rewrite_t *rewrite, const side_t *want, size_t ind
         json_t *from = result_holder(taped, json_at(taped_parts, t)), *to = NULL;
         while (from && !to && o < json_count(our_parts))
             to = result_holder(ours, json_at(our_parts, o++));
+        json_t *same = from ? result_of_same_call(attempt, json_at(taped_parts, t), ours, our_parts) : NULL;
+        to = same ? same : to;
         if (!json_is(to, JSON_OBJECT) || !json_is(from, JSON_OBJECT) ||
             !is_side_effect(replay, arena, json_at(taped_parts, t)))
             continue;

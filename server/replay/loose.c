@@ -5,6 +5,8 @@
 #include "tape/restore.h"
 #include "tape/shape.h"
 
+#include <stdlib.h>
+
 void loose_forget(replay_t *replay)
 {
     map_free(&replay->loose_parts);
@@ -94,6 +96,43 @@ static bool blank_results(replay_t *replay, arena_t *arena, const rules_api_t *a
     return found;
 }
 
+typedef struct {
+    str_t id;
+    size_t place;
+    json_t value;
+} result_t;
+
+/* The shorter first, so that numbered placeholders go by their numbers. */
+static int by_call(const void *left, const void *right)
+{
+    const result_t *a = left, *b = right;
+    int order = a->id.len != b->id.len ? (a->id.len < b->id.len ? -1 : 1) : str_compare(a->id, b->id);
+    return order != 0 ? order : (a->place > b->place) - (a->place < b->place);
+}
+
+/* An agent that runs tools side by side lists their results as they end. Each names its call, so the order says
+ * nothing. */
+static void sort_results(replay_t *replay, arena_t *arena, const rules_api_t *api, json_t *item)
+{
+    const json_t *parts = json_get(conversation_read_item(replay->today, api, arena, item), "parts");
+    LIST(result_t) results = {0};
+    json_t **holders = ARENA_ARRAY(arena, json_t *, json_count(parts) + 1);
+    for (size_t i = 0; i < json_count(parts); i++) {
+        str_t id = json_as_str(json_get(json_at(parts, i), "id"));
+        json_t *holder = id.ptr ? result_holder(item, json_at(parts, i)) : NULL;
+        if (!holder || holder == item)
+            continue;
+        result_t result = {id, results.count, *holder};
+        holders[results.count] = holder;
+        LIST_PUSH(arena, &results, result);
+    }
+    if (results.count < 2)
+        return;
+    qsort(results.items, results.count, sizeof *results.items, by_call);
+    for (size_t i = 0; i < results.count; i++)
+        *holders[i] = results.items[i].value;
+}
+
 json_t *piece_value(attempt_t *attempt, const piece_t *piece)
 {
     return piece->value->type == JSON_RAW ? json_parse(attempt->arena, piece->value->text, attempt->err)
@@ -119,6 +158,8 @@ static bool loosen_piece(attempt_t *attempt, const side_t *side, const piece_t *
         return false;
     body = loosen_body(&loosen, arena, body, attempt->err);
     *loosened = is_item ? json_at(json_get_str(body, piece->key), 0) : json_get_str(body, piece->key);
+    if (is_item && *loosened)
+        sort_results(replay, arena, side->api, *loosened);
     return body != NULL;
 }
 

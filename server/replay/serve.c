@@ -86,6 +86,11 @@ static str_t value_from(const filling_t *filling, str_t placeholder, const json_
     const tape_part_t *part = from && filling->want ? our_part(filling, from) : NULL;
     str_t recorded = json_as_str(json_get(use, "value"));
     int64_t nth = json_as_int(json_get(from, "nth"), -1), segments = json_as_int(json_get(from, "segments"), 0);
+    /* One that is there again was no noise, although results that ended in another order may have moved it. */
+    for (size_t i = 0; part && i < part->sightings.count; i++) {
+        if (str_eq(part->sightings.items[i].value, recorded))
+            return recorded;
+    }
     for (size_t i = 0; part && i < part->sightings.count; i++) {
         str_t ours = part->sightings.items[i].value;
         if (!str_eq(part->sightings.items[i].placeholder, placeholder) || nth-- != 0)

@@ -31,6 +31,17 @@ def converse(grant, outputs, prompt="Go", **fields):
     return grant.call(body)
 
 
+def answering(outputs):
+    """Plays an agent with several calls at once. `outputs` is by a call's place, in the order that they end."""
+
+    def act(grant):
+        content = grant.call(chat("Go")).json["content"]
+        results = [{"type": "tool_result", "tool_use_id": content[n]["id"], "content": o} for n, o in outputs.items()]
+        return grant.call(chat("Go", {"role": "assistant", "content": content}, {"role": "user", "content": results}))
+
+    return act
+
+
 def run(command):
     return Tool("Bash", {"command": command})
 
@@ -156,19 +167,16 @@ class Matching(Replays):
         self.assertRegex(served, "^toolu_hgr")
         self.assertNotIn(served, tape.index["tool_ids"])
 
-    def test_a_result_for_the_wrong_call_is_caught(self):
-        def answering(order):
-            def act(grant):
-                content = grant.call(chat("Go")).json["content"]
-                results = [{"type": "tool_result", "tool_use_id": content[n]["id"], "content": "ok"} for n in order]
-                return grant.call(
-                    chat("Go", {"role": "assistant", "content": content}, {"role": "user", "content": results})
-                )
-
-            return act
-
-        tape = self.recorded(answering([0, 1]), Model([[run("a"), run("b")]]))
-        self.assertEqual(self.divergence(tape, answering([1, 0]))["seq"], 2)
+    def test_results_of_parallel_tools_match_in_any_order_and_one_for_the_wrong_call_is_caught(self):
+        early, late = "made 2026-01-01T10:00:00Z", "due 2026-02-02T10:00:00Z"
+        tape = self.recorded(answering({0: early, 1: late}), Model([[run("a"), run("b")], Say(early)]))
+        served = answering({1: late, 0: early})(replay := self.server.replay(tape.run))
+        self.assertEqual(served.json["content"][0]["text"], early)
+        self.assertComplete(replay)
+        found = self.divergence(tape, answering({1: early, 0: late}))
+        self.assertEqual([found[key] for key in ("seq", "kind", "command")], [2, "tool", "a"])
+        found = self.divergence(tape, answering({1: "changed", 0: early}))
+        self.assertEqual((found["command"], found["got"]), ("b", "changed"))
 
     def test_an_error_event_and_a_cut_stream_come_as_they_did(self):
         stream = [sse({"type": "error", "error": {"type": "overloaded_error"}}, "error"), sse("[DONE]")]
@@ -318,6 +326,14 @@ class Forks(Replays):
         for request in self.provider.requests:
             call, result = (message["content"][0] for message in request.json["messages"][1:3])
             self.assertEqual(result, {"type": "tool_result", "tool_use_id": call["id"], "content": "made SHOP-7"})
+
+    def test_a_side_effects_result_goes_to_its_own_call_when_results_come_in_another_order(self):
+        tape = self.recorded(answering({0: "page", 1: "files"}), Model([[Tool("WebFetch", {"url": "a"}), run("ls")]]))
+        answering({1: "files", 0: "no network"})(self.fork(tape, 1)).expect(200)
+        calls, results = (message["content"] for message in self.provider.requests[0].json["messages"][1:])
+        self.assertEqual(
+            [(r["tool_use_id"], r["content"]) for r in results], [(calls[1]["id"], "files"), (calls[0]["id"], "page")]
+        )
 
     def test_a_model_and_a_message_stay_for_the_rest_of_a_fork_whose_tape_replays(self):
         tape = self.recorded(lambda g: converse(g, "ab"), Model([run("one"), run("two")]))

@@ -8,6 +8,13 @@ class Claude(Reruns, Case):
         Tool("Agent", {"description": "Count", "prompt": "Count the lines", "subagent_type": "general-purpose"}),
     )
 
+    def test_tools_that_run_side_by_side_replay_whichever_ends_first(self):
+        reads = [Tool("Read", {"file_path": f"{self.work}/{name}"}) for name in ("notes.txt", "test.js", "draft.txt")]
+        self.record_task([[Shell("ls -la"), Shell("cat notes.txt"), *reads, Shell("git log")], Say("Read.")])
+        for _ in range(2):
+            plan = self.replay(status=None).json
+            self.assertEqual((plan["divergence"], plan["status"]), (None, "complete"))
+
     def test_two_turns_at_a_terminal_replay_unattended_and_a_fork_hands_the_keyboard_back(self):
         self.make_project()
         trusted = {str(self.work): {"hasTrustDialogAccepted": True}}
