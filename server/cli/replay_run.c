@@ -113,6 +113,9 @@ static char **isolate(job_t *job, err_t *err)
     /* Files that a stranger's command names are not shown to it. */
     if (job->source->provenance.vouched_for || command == job->cli->wrapped)
         harness_sandbox_show_named_files(arena, &sandbox, command, fs_join(arena, place->scratch, "named"));
+    if (job->source->provenance.vouched_for)
+        harness_sandbox_show_named_files(arena, &sandbox, harness_parent_files(arena, job->harness, place->seen_root),
+                                         fs_join(arena, place->scratch, "named"));
     return harness_sandbox_wrap(arena, &sandbox, job->launch.argv, err);
 }
 
@@ -124,7 +127,7 @@ static bool prepare_launch(job_t *job, err_t *err)
     const scrub_redactor_t *redactor = job->local.setup->redactor;
     cli_launch_t wanted = {&job->granted, job->source->command.argv, .home = job->place.home,
                            .seen_home = job->place.seen_home};
-    if (!harness_make_home(arena, job->harness, getenv("HOME"), job->place.home, redactor, err) ||
+    if (!harness_make_home(arena, job->harness, getenv("HOME"), job->place.home, job->place.seen_root, redactor, err) ||
         !cli_local_prepare(&job->local, arena, &wanted, &job->launch, err))
         return false;
     json_t *env = job->launch.env;

@@ -45,4 +45,7 @@ void harness_env_drop_credentials(arena_t *arena, json_t *env, const json_t *kee
 
 /* Makes a home folder that has the user's settings for this agent (`harness` may be NULL), without their secrets. */
 bool harness_make_home(arena_t *arena, const harness_t *harness, const char *user_home, const char *home,
-                       const scrub_redactor_t *redactor, err_t *err);
+                       const char *tree, const scrub_redactor_t *redactor, err_t *err);
+
+/* The paths above `tree`, an absolute one, at which this agent looks for instructions. NULL ends them. */
+char **harness_parent_files(arena_t *arena, const harness_t *harness, const char *tree);

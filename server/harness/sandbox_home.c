@@ -5,6 +5,7 @@
 #include "harness/sandbox.h"
 #include "tree/copy.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <stdlib.h>
 
@@ -70,15 +71,42 @@ static bool copy_setting(arena_t *arena, const char *from, const char *to, const
            fs_make_folder(fs_parent(arena, to), err) && fs_write(to, text, 0, err);
 }
 
+/* A character of four bytes is two in UTF-16, and so two dashes. */
+static str_t with_dashes(arena_t *arena, const char *path)
+{
+    buf_t name = {0};
+    for (const unsigned char *byte = (const unsigned char *)path; *byte; byte++) {
+        if (*byte < 0x80 && isalnum(*byte))
+            buf_add_char(&name, (char)*byte);
+        else if ((*byte & 0xc0) != 0x80)
+            buf_add(&name, *byte >= 0xf0 ? STR("--") : STR("-"));
+    }
+    return buf_finish(&name, arena);
+}
+
+char **harness_parent_files(arena_t *arena, const harness_t *harness, const char *tree)
+{
+    LIST(char *) files = {0};
+    for (str_t folder = str_of(tree); folder.len > 0;) {
+        folder.len = (size_t)((const char *)memrchr(folder.ptr, '/', folder.len) - folder.ptr);
+        YAML_EACH(file, harness ? yaml_get(yaml_get(harness->entry, "replay"), "parent_files") : NULL)
+        {
+            LIST_PUSH(arena, &files, arena_printf(arena, "%.*s/%s", STR_FMT(folder), file->text));
+        }
+    }
+    LIST_PUSH(arena, &files, NULL);
+    return files.items;
+}
+
 bool harness_make_home(arena_t *arena, const harness_t *harness, const char *user_home, const char *home,
-                       const scrub_redactor_t *redactor, err_t *err)
+                       const char *tree, const scrub_redactor_t *redactor, err_t *err)
 {
     if (!fs_make_folder(home, err))
         return false;
     YAML_EACH(file, harness && user_home ? yaml_get(yaml_get(harness->entry, "replay"), "home_files") : NULL)
     {
-        if (!copy_setting(arena, fs_join(arena, user_home, file->text), fs_join(arena, home, file->text), redactor,
-                          err))
+        const char *name = arena_replace(arena, str_of(file->text), STR("{project}"), with_dashes(arena, tree)).ptr;
+        if (!copy_setting(arena, fs_join(arena, user_home, name), fs_join(arena, home, name), redactor, err))
             return false;
     }
     return true;

@@ -76,6 +76,7 @@ static const field_t hook_fields[] = {
 
 static const field_t replay_fields[] = {
     FIELD("home_files", TEXTS),
+    FIELD("parent_files", TEXTS),
     FIELD("dialogs", FILES),
     {0},
 };
