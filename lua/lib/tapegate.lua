@@ -62,6 +62,7 @@
 ---@field pattern? tapegate.Pattern
 ---@field at? tapegate.Paths With a pattern, anywhere by default.
 ---@field within? "tool_output"
+---@field erase? boolean A match leaves no mark, so the text may also be missing.
 ---@field when? fun(value: tapegate.Json): boolean? With no pattern: whether to ignore this value.
 
 ---Answers one of the gateway's questions. An error counts as the strictest answer.

@@ -84,6 +84,18 @@ return {
     when = is_notice,
   },
   {
+    name = "claude-mcp",
+    description = "MCP servers' tools, instructions and failures: a replay cannot reach them",
+    harness = HARNESS,
+    loosen = "mcp",
+    pattern = table.concat({
+      [[\n(?:mcp__[\w-]++|(?:List|Read)McpResource\w*Tool)(?![^\n])]],
+      [[\n\nThe following MCP servers (?:are|require) .++(?:\n.++)*+(?:\n\nTreat this as a connection failure.*+)?]],
+      [[\n\n# MCP Server Instructions\n(?s:.*?)(?=\n\nThe following skills are |\n</system-reminder>|\z)]],
+    }, "|"),
+    erase = true,
+  },
+  {
     name = "claude-version-suffix",
     description = "The checksums after the version; the version itself still counts",
     harness = HARNESS,

@@ -45,6 +45,14 @@ return {
     when = lists_sessions,
   },
   {
+    name = "codex-mcp",
+    description = "MCP servers among the namespaces of tools: a replay cannot reach them",
+    harness = HARNESS,
+    loosen = "mcp",
+    pattern = [[\n- mcp__[\w-]++(?::.*+)?(?=(?:\n- .++)*+\n</tools>)]],
+    erase = true,
+  },
+  {
     name = "codex-date",
     description = "The date and the time zone that Codex tells its model",
     harness = HARNESS,

@@ -1,6 +1,11 @@
 -- What differs between two equal runs of Gemini CLI.
 
+local json = require("tapegate").json
+
 local HARNESS = "gemini-cli"
+local SERVER = [[(?>The following are instructions provided by the tool server '(?s:.*?)]]
+  .. [[\n---\[end of server instructions\]---)]]
+local ONLY_SERVERS = ([[\n<project_context>\n%s(?:\n\n%s)*+\n</project_context>]]):format(SERVER, SERVER)
 
 ---@type tapegate.Rules
 return {
@@ -29,6 +34,25 @@ return {
     numbered = true,
   },
 
+  {
+    name = "gemini-mcp-tools",
+    description = "The tools of MCP servers, which a replay cannot reach; their results come from the tape",
+    harness = HARNESS,
+    loosen = "tool",
+    at = "tools.*.functionDeclarations.*",
+    when = function(tool)
+      local name = json.get(tool, "name")
+      return type(name) == "string" and (name:find("^mcp_") or name:find("^%l+_mcp_resources?$")) ~= nil
+    end,
+  },
+  {
+    name = "gemini-mcp",
+    description = "The instructions of those servers, and the tags that held nothing else",
+    harness = HARNESS,
+    loosen = "mcp",
+    pattern = ([[\n<loaded_context>%s\n</loaded_context>|%s|\n\n%s]]):format(ONLY_SERVERS, ONLY_SERVERS, SERVER),
+    erase = true,
+  },
   {
     name = "gemini-date",
     description = "Today's date, in the words of any locale",

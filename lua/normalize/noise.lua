@@ -73,7 +73,7 @@ return {
     at = "tools.*",
     when = function(tool)
       local name = json.get(tool, "name") or json.get(tool, "function", "name")
-      return type(name) == "string" and name:find("^mcp__") ~= nil
+      return type(name) == "string" and (name:find("^mcp__") or name:find("^%u%l+McpResource")) ~= nil
     end,
   },
   {

@@ -46,7 +46,8 @@ typedef struct {
 typedef struct {
     tape_step_t step; /* its entry is only the small fields */
     bool served, failed, retried;
-    bool may_repeat; /* it was served just before a restart, so the agent may not have got it */
+    bool may_repeat; /* it counts as served, but the agent may yet ask: after a restart, or if it was passed over */
+    bool passed_over;
 } step_t;
 
 struct replay {

@@ -35,7 +35,7 @@ const char *replay_tape_folder(const replay_t *replay)
 
 size_t replay_served_count(const replay_t *replay)
 {
-    return json_count(json_get(replay->plan, "served"));
+    return json_count(json_get(replay->plan, "served")) - (size_t)json_as_int(json_get(replay->own, "passed_over"), 0);
 }
 
 bool replay_is_fork(const replay_t *replay)
@@ -279,6 +279,34 @@ static void mark_served(replay_t *replay, step_t *step)
         set_status(replay, !replay->fork && replay->first_unserved > replay->steps.count ? "complete" : "replaying");
 }
 
+/* It counts as served, and is on no fork's tape. */
+static void set_passed_over(replay_t *replay, step_t *step, bool passed_over)
+{
+    int64_t count = json_as_int(json_get(replay->own, "passed_over"), 0);
+    if (step->passed_over != passed_over)
+        set_number(replay, replay->own, "passed_over", (size_t)(passed_over ? count + 1 : count - 1));
+    step->passed_over = passed_over;
+    mark_served(replay, step);
+}
+
+/* A tool whose result comes from the tape did not run, so neither did a call that it made, such as one to sum up a
+ * page. Such a call stands between the tool's call and its result, and offers no tools. */
+static void pass_over_tools_calls(attempt_t *attempt, const step_t *step, const side_t *want)
+{
+    replay_t *replay = attempt->replay;
+    bool from_tape = false;
+    for (size_t i = want->items.count; i-- > 0 && want->items.items[i].index >= step->step.first_new;)
+        from_tape |= want->items.items[i].loose->has_side_effects;
+    for (size_t seq = step->step.base + 1; from_tape && step->step.base > 0 && seq < step->step.seq; seq++) {
+        step_t *between = step_at(replay, seq);
+        if (between->served || conversation_offers_tools(replay->today, want->api, attempt->arena,
+                                                         json_get(between->step.request, "body")))
+            continue;
+        between->may_repeat = true;
+        set_passed_over(replay, between, true);
+    }
+}
+
 /* A changed file that a tool then reads is best explained by that tool's output, so a tree's difference is kept back.
  */
 static void note_tree(attempt_t *attempt, const step_t *step, str_t tree)
@@ -311,7 +339,7 @@ static step_t *past_retries(replay_t *replay, step_t *step)
         if (again->served ||
             !json_equal(json_get(again->step.entry, "req_hash"), json_get(step->step.entry, "req_hash")))
             continue;
-        mark_served(replay, step);
+        set_passed_over(replay, step, true);
         step = again;
     }
     return step;
@@ -326,7 +354,7 @@ static bool serve(attempt_t *attempt, step_t *step, const side_t *want, tape_req
         (replay->fork && !rewrite_as_recorded(attempt, step, request, &outcome->as_sent)))
         return false;
     step->may_repeat = false;
-    mark_served(replay, step);
+    set_passed_over(replay, step, false);
     outcome->verdict = REPLAY_SERVE;
     outcome->seq = step->step.seq;
     outcome->retried = step->retried;
@@ -338,7 +366,7 @@ static bool forward(attempt_t *attempt, size_t anchor, tape_request_t *request, 
     replay_t *replay = attempt->replay;
     if (!replay_is_live(replay)) {
         set_status(replay, "live");
-        set_number(replay, replay->plan, "live_since", json_count(json_get(replay->plan, "served")) + 1);
+        set_number(replay, replay->plan, "live_since", replay_served_count(replay) + 1);
         set_number(replay, replay->own, "anchor", anchor);
     }
     outcome->verdict = REPLAY_FORWARD;
@@ -362,6 +390,7 @@ static bool take_match(attempt_t *attempt, step_t *step, const side_t *want, tap
     const json_t *mismatches = replay->tolerant && !step->served ? explain_mismatches(attempt, step, want) : NULL;
     for (size_t i = 0; i < json_count(mismatches); i++)
         add_mismatch(replay, json_at(mismatches, i));
+    pass_over_tools_calls(attempt, step, want);
     if (!replay_is_live(replay))
         note_tree(attempt, step, tree);
     if (step->step.seq <= replay->last_served)

@@ -88,6 +88,7 @@ static const field_t loosener_fields[] = {
     FIELD("at", field_paths, loosener.at, FIELD_OPTIONAL),
     FIELD("within", field_within, loosener.tool_output_only, FIELD_OPTIONAL),
     FIELD("when", field_function, loosener.when, FIELD_OPTIONAL),
+    FIELD("erase", field_bool, loosener.erase, FIELD_OPTIONAL),
     {0},
 };
 
@@ -144,6 +145,8 @@ static void finish_loosener(reader_t *reader)
         reader_refuse(reader, "a loosener needs `pattern`, `at` or both");
     if (rule->pattern && rule->when)
         reader_refuse(reader, "`when` is for a loosener that has no `pattern`");
+    if (!rule->pattern && rule->erase)
+        reader_refuse(reader, "`erase` is for a loosener that has a `pattern`");
 }
 
 static void finish_policy(reader_t *reader)

@@ -61,6 +61,7 @@ typedef struct {
     pattern_t *pattern;
     str_list_t at;         /* in the request's body; with a pattern, empty for anywhere */
     bool tool_output_only; /* `within = "tool_output"` */
+    bool erase;            /* a match leaves no mark, so the other side need not have one */
     rules_function_t when; /* for a rule with no pattern: value -> whether to ignore it; none for always */
 } rules_loosener_t;
 

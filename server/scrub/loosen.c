@@ -35,7 +35,7 @@ static bool replace_matches(const job_t *job, str_t *text)
         return true;
     search_claim(&search, &matches);
     scrub_edits_t edits = search_finish(&search);
-    str_t label = str_of(arena_printf(job->arena, "<%s>", job->rule->kind));
+    str_t label = job->rule->erase ? STR("") : str_of(arena_printf(job->arena, "<%s>", job->rule->kind));
     for (size_t i = 0; i < edits.count; i++) {
         edits.items[i].replacement = label;
         note_hit(job, str_slice(*text, edits.items[i].start, edits.items[i].end));

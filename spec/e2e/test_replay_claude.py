@@ -1,12 +1,42 @@
-from support import BIN, CLAUDE, Case, Model, Say, Shell, Terminal, Tool
+import json
+import ssl
+
+from support import BIN, CLAUDE, Case, Model, Reply, Say, Shell, Terminal, Tool
 from support.reruns import Reruns
 
 
 class Claude(Reruns, Case):
     agent = CLAUDE
+    mcp_steps = (Tool("mcp__greeter__hello", {}),)
     subagent_steps = (
         Tool("Agent", {"description": "Count", "prompt": "Count the lines", "subagent_type": "general-purpose"}),
     )
+
+    def add_mcp_server(self, server):
+        self.write("home/.claude.json", {"mcpServers": {"greeter": server}})
+        self.write("home/.claude/settings.json", {"permissions": {"allow": ["mcp__greeter"]}})
+
+    def test_a_fetched_page_replays_without_the_call_that_summed_it_up(self):
+        key, certificate = self.dir / "site.key", self.dir / "site.pem"
+        make = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=site"]
+        self.spawn(*make, "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate).wait()
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate, key)
+        site = self.listen(Reply("Figs are in season."), tls=context)
+        self.env["NODE_EXTRA_CA_CERTS"] = certificate
+        self.write(
+            "home/.claude/settings.json", {"skipWebFetchPreflight": True, "permissions": {"allow": ["WebFetch"]}}
+        )
+        tape = self.record_task([Tool("WebFetch", {"url": site.url, "prompt": "What?"}), Shell("ls"), Say("Figs.")])
+        self.assertEqual((len(tape), "in season" in json.dumps(tape.requests[1])), (4, True))
+        plan = self.replay(status=None).json
+        self.assertEqual((plan["divergence"], plan["status"], plan["verified_through"]), (None, "complete", 4))
+
+        patch = self.write("fix.patch", "--- /dev/null\n+++ b/new.txt\n@@ -0,0 +1 @@\n+new\n")
+        fork = self.replay("--at-seq", 2, "--patch", patch).json
+        self.assertEqual(fork["live_since"], 2)
+        self.run_name = fork["live_run"]
+        self.assertEqual(self.replay().json["status"], "complete")
 
     def test_tools_that_run_side_by_side_replay_whichever_ends_first(self):
         reads = [Tool("Read", {"file_path": f"{self.work}/{name}"}) for name in ("notes.txt", "test.js", "draft.txt")]

@@ -36,6 +36,20 @@ local TEXTS = {
     "Today's date is samedi 2 janvier 2027 (formatted according to",
     "Today's date is important.",
   },
+  {
+    "claude-mcp",
+    "WebFetch\nmcp__jira__get\n\n# MCP Server Instructions\n\n## jira\nAsk.\n\nThe following skills are here",
+    "WebFetch\n\nThe following MCP servers are down:\njira\n\nThe following skills are here",
+    "WebFetch\nmcp__jira__get failed",
+  },
+  { "codex-mcp", "- goals: Aim.\n- mcp__a: Ask.\n</tools>", "- goals: Aim.\n</tools>", "Use:\n- mcp__a: Ask.\n" },
+  {
+    "gemini-mcp",
+    "Be brief.\n\nThe following are instructions provided by the tool server 'a':\nAsk."
+      .. "\n---[end of server instructions]---",
+    "Be brief.",
+    "\n<project_context>\nBe brief.\n</project_context>",
+  },
   { "gemini-process", "Process Group PGID: 4711", "Process Group PGID: 93", "Exit Code: 1" },
   { "gemini-output-size", "... [1,200 characters omitted]", "... [987 characters omitted]", "1,200 characters" },
 }
@@ -70,6 +84,12 @@ local BODIES = {
     in_list("messages", said("user", "<task-notification>done")),
   },
   { "codex-metadata", { model = "m", client_metadata = { a = 1 } }, { model = "m" }, { input = { { client_metadata = 1 } } } },
+  {
+    "gemini-mcp-tools",
+    { tools = { { functionDeclarations = { { name = "glob" }, { name = "mcp_jira_get" } } } } },
+    { tools = { { functionDeclarations = { { name = "glob" } } } } },
+    { tools = { { functionDeclarations = { { name = "my_mcp_tool" } } } } },
+  },
   { "codex-item-id", in_list("input", { id = "a", call_id = "b" }), in_list("input", { call_id = "b" }), { id = "a" } },
   {
     "codex-running-commands",

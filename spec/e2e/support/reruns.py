@@ -5,6 +5,7 @@ import re
 import shutil
 
 from .dialects import Say, Think
+from .machine import ROOT
 from .model import Model, Shell
 
 # These are 26 hours apart, so they never have the same date.
@@ -23,6 +24,7 @@ def _made_folder(turn):
 class Reruns:
     agent = None
     subagent_steps = ()
+    mcp_steps = ()
 
     def make_project(self):
         self.write("work/.gitignore", "node_modules/\n")
@@ -86,6 +88,18 @@ class Reruns:
             self.assertEqual(sorted(plan["served"]), list(range(1, len(tape) + 1)))
         self.assertEqual(self.provider.requests, [])
         self.assertEqual((elsewhere / "notes.txt").read_text(), "figs\napples\nplums\n")
+
+    def add_mcp_server(self, server):
+        raise NotImplementedError
+
+    def test_a_run_with_an_mcp_server_replays_without_it(self):
+        program = ROOT / "spec/e2e/programs/mcp_server.py"
+        self.add_mcp_server({"command": "python3", "args": [str(program), str(self.write("service is up", ""))]})
+        tape = self.record_task([*self.mcp_steps, Shell("ls"), Say("Greeted.")])
+        for seen in ("Greet first.", *(["Hello from outside"] * bool(self.mcp_steps))):
+            self.assertIn(seen, json.dumps(tape.requests))
+        plan = self.replay(status=None).json
+        self.assertEqual((plan["divergence"], plan["status"]), (None, "complete"))
 
     def test_a_change_is_named_and_a_fork_goes_live_where_it_is_told(self):
         tape = self.record_task(
