@@ -84,6 +84,16 @@ return {
     when = is_notice,
   },
   {
+    name = "claude-tool-loading",
+    description = "The marks of a tool that was loaded on demand, which an MCP tool cannot be in a replay",
+    harness = HARNESS,
+    loosen = "mcp",
+    at = { "tools.*", "messages.*.content.*" },
+    when = function(value)
+      return json.get(value, "name") == "DeferredToolPlaceholder" or json.get(value, "text") == "Tool loaded."
+    end,
+  },
+  {
     name = "claude-mcp",
     description = "MCP servers' tools, instructions and failures: a replay cannot reach them",
     harness = HARNESS,

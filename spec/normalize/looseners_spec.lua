@@ -90,6 +90,12 @@ local BODIES = {
     { tools = { { functionDeclarations = { { name = "glob" } } } } },
     { tools = { { functionDeclarations = { { name = "my_mcp_tool" } } } } },
   },
+  {
+    "claude-tool-loading",
+    { tools = { { name = "DeferredToolPlaceholder" }, { name = "Write" } } },
+    { tools = { { name = "Write" } } },
+    in_list("messages", said("user", "Tool loaded. Now use it.")),
+  },
   { "codex-item-id", in_list("input", { id = "a", call_id = "b" }), in_list("input", { call_id = "b" }), { id = "a" } },
   {
     "codex-running-commands",
