@@ -155,7 +155,7 @@ harnesses:
           wire_api = "responses"
 
           [hooks.state."${HOME}/.codex/hooks.json:pre_tool_use:0:0"]
-          trusted_hash = "sha256:HASH1"
+          trusted_hash = "sha256:a9054724f0f0a850edc57173e5828edfb529a5a68f4d8a6925f53d52f6ddb6aa"
     wrap:
       arguments:
         - -c
@@ -172,7 +172,7 @@ harnesses:
         - -c
         - >-
           hooks.state={"/<session-flags>/config.toml:pre_tool_use:0:0"=
-          {trusted_hash="sha256:HASH2"}}
+          {trusted_hash="sha256:52039c2fcdcc44f32faf730e2b7ee0e5a0306d57883ba00e9733403f5421d3b0"}}
     replay:
       home_files: [.agents/skills, .codex/AGENTS.md, .codex/config.toml, .codex/rules, .codex/skills]
     hook: *pre_tool_use

@@ -5,7 +5,8 @@ local formats = {}
 ---The start of a token: not inside a word, unless that is a %XX or a terminal's colour code.
 formats.START = [=[(?=(?<![A-Za-z0-9])|(?<=%[0-9A-Fa-f]{2})|(?<=[0-9\[]m))]=]
 
----The token that follows holds a digit and a letter, or is a long run of mixed case. Names and blanks to fill in do not.
+---The token that follows holds a digit and a letter, or is a long run of mixed case.
+---Names and blanks to fill in do not.
 formats.RANDOM = [=[(?=(?=[\w+/.~-]{0,80}?\d)[\w+/.~-]{0,80}?[A-Za-z]|[a-z]{0,20}[A-Z]{1,20}[a-z][A-Za-z]{28})]=]
 
 ---Between a setting's name and its value, in a shell, JSON, YAML or INI.

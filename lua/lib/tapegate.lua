@@ -13,8 +13,8 @@
 ---A PCRE2 pattern, run on bytes. It must not match the empty string.
 ---@alias tapegate.Pattern string
 
----JSON as scripts see it. Strings, booleans and numbers are Lua's own, and null is `json.null`. Arrays (from 1), objects
----and integers beyond 64 bits are read-only handles, good for one call: index them, or use #, ipairs and pairs.
+---JSON as scripts see it. Strings, booleans and numbers are Lua's own, and null is `json.null`. Arrays (from 1),
+---objects and integers beyond 64 bits are read-only handles, good for one call: index them, or use #, ipairs and pairs.
 ---A function may return these, or tables that hold them. An empty table is an object unless `json.array` marked it.
 ---@alias tapegate.Json any
 

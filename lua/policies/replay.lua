@@ -18,7 +18,8 @@ local NO_NETWORK = table.concat({
 }, "|")
 
 -- Agents put their own notes beside what the user typed, each in a tag or under a heading of theirs.
-local AGENTS_OWN = [[^\s*(?:<[\w-]+[ >]|# AGENTS\.md instructions|\[Request interrupted|This session is being continued)]]
+local AGENTS_OWN = [[^\s*(?:<[\w-]+[ >]|# AGENTS\.md instructions]]
+  .. [[|\[Request interrupted|This session is being continued)]]
 
 ---@type tapegate.Rules
 return {

@@ -1,4 +1,6 @@
-#include "api/api.h"
+#include "api/governance.h"
+#include "governance/people.h"
+#include "governance/wire.h"
 
 #define PAGE 100
 #define MAX_PAGE 1000
@@ -16,9 +18,10 @@ static const api_field_t new_fields[] = {
     {.name = "ttl_seconds", .type = API_POSITIVE},
     {.name = "untrusted_reasons", .type = API_TEXTS},
     {.name = "harness_digest", .type = API_TEXT},
-    {.name = "requester", .type = API_TEXT},
+    {.name = "requester", .type = API_ANY},
     {.name = "cwd", .type = API_TEXT},
     {.name = "home", .type = API_TEXT},
+    {.name = "approvals", .type = API_TEXT},
     {.name = "budget", .type = API_OBJECT, .fields = budget_fields},
     {0},
 };
@@ -26,17 +29,30 @@ static const api_field_t new_fields[] = {
 static const api_field_t change_fields[] = {
     {.name = "run_id", .type = API_ID}, {.name = "ttl_seconds", .type = API_POSITIVE}, {0}};
 
+/* An id, or {person, email, external}. */
+static json_t *requester_of(arena_t *arena, json_t *given)
+{
+    str_t id = json_as_str(given);
+    json_t *person = json_object(arena);
+    if (!id.ptr)
+        return given;
+    json_set(arena, person, people_field_for(id), given);
+    return person;
+}
+
 static json_t *options_of(arena_t *arena, const json_t *body)
 {
-    static const char *const names[] = {"budget"};
+    static const char *const names[] = {"budget", "approvals"};
     json_t *options = json_object(arena);
     for (size_t i = 0; i < COUNT_OF(names); i++)
         json_set(arena, options, names[i], json_get(body, names[i]));
+    json_set(arena, options, "requester", requester_of(arena, json_get(body, "requester")));
     return options;
 }
 
 store_grant_t api_grant_fields(arena_t *arena, const json_t *body)
 {
+    const json_t *requester = requester_of(arena, json_get(body, "requester"));
     return (store_grant_t){
         .provider = json_as_cstr(arena, json_get(body, "provider")),
         .harness = json_as_cstr(arena, json_get(body, "harness")),
@@ -45,7 +61,7 @@ store_grant_t api_grant_fields(arena_t *arena, const json_t *body)
         .sandbox_id = json_as_cstr(arena, json_get(body, "sandbox_id")),
         .credential = json_as_cstr(arena, json_get(body, "credential")),
         .harness_digest = json_as_cstr(arena, json_get(body, "harness_digest")),
-        .requester = json_as_cstr(arena, json_get(body, "requester")),
+        .requester = requester ? people_name(arena, requester) : NULL,
         .cwd = json_as_cstr(arena, json_get(body, "cwd")),
         .home = json_as_cstr(arena, json_get(body, "home")),
         .untrusted_reasons = json_get(body, "untrusted_reasons"),
@@ -63,6 +79,13 @@ static bool add_grant(api_request_t *request, err_t *err)
                                       .ttl_seconds = json_as_double(json_get(body, "ttl_seconds"), 0),
                                       .actor = api_actor(request)};
     gateway_granted_t granted;
+    str_t approvals = json_as_str(json_get(body, "approvals"));
+    if (json_get(body, "requester") && !wire_requester_check(arena, json_get(wanted.fields.options, "requester"), err))
+        return false;
+    if (approvals.ptr && !governance_is_one_of(approvals, "ask|auto"))
+        return err_set(err, ERR_USAGE, "approvals must be ask or auto");
+    if (wanted.fields.harness && (str_is(approvals, "ask") || api_governs_tools(request->api, arena)))
+        json_set(arena, (json_t *)wanted.fields.options, "hook", json_bool(arena, true));
     if (!gateway_grant_add(request->gateway, arena, &wanted, &granted, err))
         return false;
     json_t *answer = store_grant_json(arena, &granted.grant);

@@ -1,12 +1,15 @@
 #include "cli/tapes.h"
 #include "gateway/gateway.h"
+#include "governance/governance.h"
 #include "http/server.h"
 
 static bool check(cli_t *cli, err_t *err)
 {
     const gateway_setup_t *setup = http_check_settings(cli->config, err) ? gateway_setup_load(cli->config, err) : NULL;
-    if (!setup)
+    if (!setup || !governance_check(cli->config, setup->secrets, err)) {
+        gateway_setup_release(setup);
         return false;
+    }
     arena_t *arena = cli->arena;
     const rules_t *rules = rules_of(setup->bundle);
     int64_t harnesses = 0, count = (int64_t)(rules->all.count - rules->providers.count - rules->apis.count);

@@ -1,3 +1,4 @@
+#include "api/governance.h"
 #include "cli/local.h"
 #include "gateway/trees.h"
 #include "harness/environment.h"
@@ -65,8 +66,15 @@ static bool make_grant(cli_t *cli, const cli_local_t *local, gateway_granted_t *
         return err_errno(err, "cannot find the working folder");
     request.fields.options =
         cli_tree_option(cli->arena, cli_flag(cli, "no-tree") ? NULL : tree_find_root(cli->arena, request.fields.cwd));
-    return choose_route(cli, local->setup, &request.fields, err) &&
-           gateway_grant_add(local->gateway, cli->arena, &request, granted, err);
+    json_t *options = (json_t *)request.fields.options;
+    size_t asks = 0;
+    if (!cli_flag_choice(cli, "approvals", "auto|ask", &asks, err) ||
+        !choose_route(cli, local->setup, &request.fields, err))
+        return false;
+    json_set(cli->arena, options, "approvals", asks ? json_cstr(cli->arena, "ask") : NULL);
+    json_set(cli->arena, options, "hook",
+             asks || api_governs_tools(local->api, cli->arena) ? json_bool(cli->arena, true) : NULL);
+    return gateway_grant_add(local->gateway, cli->arena, &request, granted, err);
 }
 
 static bool run_command(cli_t *cli, const cli_local_t *local, const gateway_granted_t *granted, err_t *err)
@@ -76,10 +84,12 @@ static bool run_command(cli_t *cli, const cli_local_t *local, const gateway_gran
     harness_launch_t launch = {0};
     harness_exit_t exit = {0};
     command.interactive = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+    command.hook = json_get(grant->options, "hook") != NULL;
     cli_local_keep_command(cli, local, grant->run, &command);
     cli_local_keep_tree(cli, local, grant, gateway_tree_of(local->gateway, cli->arena, grant).root);
     bool ok =
-        cli_local_prepare(local, cli->arena, &(cli_launch_t){.granted = granted, .command = cli->wrapped}, &launch,
+        cli_local_prepare(local, cli->arena,
+                          &(cli_launch_t){.granted = granted, .command = cli->wrapped, .hook = command.hook}, &launch,
                           err) &&
         harness_run_foreground(
             &(harness_program_t){.argv = launch.argv, .env = harness_env_list(cli->arena, launch.env)}, &exit, err);
@@ -135,6 +145,9 @@ static const cli_flag_t flags[] = {
     {.name = "credential", .value = "SECRET", .help = "The name of another secret that holds the provider's key."},
     {.name = "session-id", .value = "ID", .help = "The first half of the run's name; by default a fresh one."},
     {.name = "run-id", .value = "ID", .help = "The second half."},
+    {.name = "approvals",
+     .value = "ask|auto",
+     .help = "With ask, a risky tool call waits for `tapegate governance approve`."},
     {.name = "no-tree", .help = "Keep no snapshots of the working tree."},
     {0},
 };

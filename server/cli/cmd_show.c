@@ -32,7 +32,7 @@ static void show_step(showing_t *showing, arena_t *arena, const tape_step_t *ste
                                      cli_flag(cli, "context") ? CONVERSATION_WHOLE : CONVERSATION_NEW);
     if (!cli->json) {
         render_step(&showing->render, arena, view);
-        render_gaps(&showing->render, arena, conversation_index(showing->conversation), step->seq);
+        render_notes(&showing->render, arena, conversation_index(showing->conversation), step->seq);
     } else if (showing->only) {
         json_set(arena, view, "request", (json_t *)step->request);
         json_set(arena, view, "resp", json_get(step->entry, "resp"));
@@ -91,7 +91,7 @@ static bool show_tape(showing_t *showing, err_t *err)
         buf_printf(&showing->render.out, "{\"index\":%s,\"steps\":[\n", json_text(cli->arena, index).ptr);
     } else if (!cli->json) {
         render_index(&showing->render, cli->arena, index);
-        render_gaps(&showing->render, cli->arena, index, showing->only ? SIZE_MAX - 1 : 0);
+        render_notes(&showing->render, cli->arena, index, showing->only ? SIZE_MAX - 1 : 0);
     }
     flush(showing);
     bool ok = show_steps(showing, err);

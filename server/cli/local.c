@@ -64,6 +64,11 @@ bool cli_local_prepare(const cli_local_t *local, arena_t *arena, const cli_launc
         json_set(arena, launch->env, "PWD", json_cstr(arena, grant->cwd));
     if (launch->warning)
         cli_note("%s", launch->warning);
+    if (wanted->hook && !launch->hooked && request.harness)
+        return err_set(err, ERR_USAGE,
+                       "its tool calls are to be governed, and the hook cannot be installed for this command");
+    if (wanted->hook && !request.harness)
+        cli_note("this is no known agent, so its tool calls are not governed");
     return true;
 }
 

@@ -130,6 +130,10 @@ void render_index(render_t *render, arena_t *arena, const json_t *index)
         add_styled(render, CLI_RED,
                    arena_printf(arena, "Untrusted: %s\n",
                                 cli_printable(arena, names_text(arena, json_get(index, "untrusted_reasons")))));
+    if (json_get(index, "hook_off"))
+        add_styled(render, CLI_RED,
+                   arena_printf(arena, "Tools ran that the hook never saw, by step %s: it may be off\n",
+                                field(arena, index, "hook_off")));
     if (gaps > 0)
         add_styled(render, CLI_RED,
                    arena_printf(arena, "%s: calls that were answered and not recorded\n",
@@ -178,8 +182,24 @@ void render_step(render_t *render, arena_t *arena, const json_t *view)
     add_parts(render, arena, "assistant", json_get(json_get(view, "answer"), "parts"));
 }
 
-void render_gaps(render_t *render, arena_t *arena, const json_t *index, size_t seq)
+static void add_decisions(render_t *render, arena_t *arena, const json_t *calls, size_t seq)
 {
+    for (size_t i = 0; json_is(calls, JSON_OBJECT) && i < calls->count; i++) {
+        const json_t *call = calls->members[i].value;
+        bool allowed = str_is(json_as_str(json_get(call, "outcome")), "allow");
+        const char *receipt = field(arena, call, "receipt");
+        if (json_as_int(json_get(call, "step"), -1) == (int64_t)seq)
+            add_block(render, allowed ? "allowed" : "denied", allowed ? CLI_GREEN : CLI_RED,
+                      str_of(arena_printf(arena, "%s (%s): %s%s%s %s", field(arena, call, "tool"),
+                                          field(arena, call, "risky"), field(arena, call, "reason"),
+                                          *receipt ? "\nreceipt " : "", receipt, field(arena, call, "attestation"))),
+                      SIZE_MAX);
+    }
+}
+
+void render_notes(render_t *render, arena_t *arena, const json_t *index, size_t seq)
+{
+    add_decisions(render, arena, json_get(index, "tool_calls"), seq);
     const json_t *gaps = json_get(index, "gaps");
     for (size_t i = 0; i < json_count(gaps); i++) {
         if (json_as_int(json_get(json_at(gaps, i), "after"), -1) == (int64_t)seq)

@@ -15,8 +15,8 @@ void render_index(render_t *render, arena_t *arena, const json_t *index);
 /* `view` is from conversation_view. */
 void render_step(render_t *render, arena_t *arena, const json_t *view);
 
-/* Those that follow step `seq`. */
-void render_gaps(render_t *render, arena_t *arena, const json_t *index, size_t seq);
+/* The decisions on step `seq`'s tool calls, and the gaps that follow it. */
+void render_notes(render_t *render, arena_t *arena, const json_t *index, size_t seq);
 
 /* Hunks as diff_hunks_json gives them. */
 void render_hunks(render_t *render, arena_t *arena, const json_t *hunks);

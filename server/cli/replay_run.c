@@ -1,4 +1,5 @@
 /* One run of an agent against a tape. */
+#include "api/governance.h"
 #include "base/fs.h"
 #include "cli/replay.h"
 #include "gateway/trees.h"
@@ -61,6 +62,11 @@ static bool start_replay(job_t *job, err_t *err)
     return job->rerun->plan != NULL;
 }
 
+static bool is_governed(const job_t *job)
+{
+    return job->harness && (job->source->command.hook || api_governs_tools(job->local.api, job->arena));
+}
+
 /* A fork keeps what its own replay will need. */
 static bool keep_start(job_t *job, err_t *err)
 {
@@ -70,7 +76,8 @@ static bool keep_start(job_t *job, err_t *err)
                                  grant->provider,
                                  grant->home,
                                  grant->harness,
-                                 .interactive = job->source->command.interactive};
+                                 .interactive = job->source->command.interactive,
+                                 .hook = is_governed(job)};
     const char *patches = fs_join(job->arena, cli_run_folder(job->cli, grant->run), GATEWAY_PATCHES);
     bool has_tree = cli_local_keep_tree(job->cli, &job->local, grant, job->place.seen_root);
     if (job->rerun->options.fork)
@@ -126,7 +133,7 @@ static bool prepare_launch(job_t *job, err_t *err)
     arena_t *arena = job->arena;
     const scrub_redactor_t *redactor = job->local.setup->redactor;
     cli_launch_t wanted = {&job->granted, job->source->command.argv, .home = job->place.home,
-                           .seen_home = job->place.seen_home};
+                           .seen_home = job->place.seen_home, .hook = is_governed(job)};
     if (!harness_make_home(arena, job->harness, getenv("HOME"), job->place.home, job->place.seen_root, redactor, err) ||
         !cli_local_prepare(&job->local, arena, &wanted, &job->launch, err))
         return false;

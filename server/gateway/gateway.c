@@ -166,8 +166,7 @@ void gateway_set_listen_url(gateway_t *gateway, const char *url)
     str_t text = str_of(config_text(gateway->config, "url") ? config_text(gateway->config, "url") : url);
     while (str_ends(text, STR("/")))
         text.len--;
-    free(gateway->url);
-    gateway->url = mem_cstr(text);
+    free(atomic_exchange(&gateway->url, mem_cstr(text)));
 }
 
 const char *gateway_url(const gateway_t *gateway)

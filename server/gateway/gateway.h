@@ -65,7 +65,7 @@ typedef struct {
 
 /* Counted references, from any thread. */
 const gateway_setup_t *gateway_setup(gateway_t *gateway);
-void gateway_setup_release(const gateway_setup_t *setup);
+void gateway_setup_release(const gateway_setup_t *shown);
 
 /* Loads and checks all that gateway_open would, and starts nothing. */
 const gateway_setup_t *gateway_setup_load(const config_t *config, err_t *err);

@@ -142,6 +142,12 @@ static bool add(gateway_t *gateway, const gateway_setup_t *setup, arena_t *arena
         err->kind != ERR_NOT_FOUND)
         return false;
 
+    /* On its tapes too, so that a replay asks as the recording did. */
+    if (json_get(grant->options, "approvals")) {
+        json_t *extra = grant->extra ? json_copy_shallow(arena, grant->extra) : json_object(arena);
+        json_set(arena, extra, "approvals", json_get(grant->options, "approvals"));
+        grant->extra = extra;
+    }
     granted->token = store_bearer_new(arena, &gateway->bearer_key);
     granted->env = harness_grant_env(arena, harness, provider, gateway->url, granted->token, err);
     grant->hash = arena_cstr(arena, str_of(sha256_of(str_of(granted->token)).hex));

@@ -6,6 +6,7 @@
 #include "gateway/call.h"
 #include "gateway/journal.h"
 #include "gateway/stage.h"
+#include "gateway/tools.h"
 
 #include <stdatomic.h>
 #include <stddef.h>
@@ -101,6 +102,8 @@ struct gateway_run {
     size_t unopened_gaps; /* from when the recorder could not be opened */
     journal_mark_t *mark;
     bool behind, finished;
+    bool tainted, hook_is_off; /* as far as this process knows */
+    size_t hook_calls, steps_with_results;
     int64_t used_at, flush_at;
     TAILQ_ENTRY(gateway_run) by_use, by_flush;
 };
@@ -123,7 +126,7 @@ struct worker {
 struct gateway {
     const config_t *config;
     const char *data;
-    char *url;
+    char *_Atomic url;
     char owner[JOURNAL_OWNER_BYTES];
     double started_at;
     db_t *db;
@@ -188,7 +191,7 @@ void gateway_note_recording(gateway_t *gateway, const err_t *failure);
 
 /* setup.c, reload.c */
 void setup_save_bundle(gateway_t *gateway, const rules_bundle_t *bundle);
-void reload_tick(void *gateway);
+void reload_tick(void *context);
 
 /* grant_cache.c */
 grant_t *grant_new(const gateway_t *gateway, const store_grant_t *fields);
@@ -238,6 +241,11 @@ void call_park(gateway_call_t *call);
 void call_record(job_t *job, worker_t *worker);
 const char *call_id(arena_t *arena, const char *owner, uint64_t serial); /* by which recovery knows its entry */
 
+/* tools.c, stage_replay.c */
+void tools_watch_step(gateway_run_t *run, const gateway_call_t *call, const tape_appended_t *appended);
+bool replays_repeat_outcome(gateway_run_t *run, arena_t *arena, const store_grant_t *grant, gateway_tool_call_t *call,
+                            err_t *err);
+
 /* worker.c */
 void workers_start(gateway_t *gateway);
 void workers_stop(gateway_t *gateway);
@@ -255,4 +263,4 @@ int64_t runs_tend(worker_t *worker, bool closing); /* gives the time at which to
 
 /* recovery.c, keeper.c */
 void recovery_run(gateway_t *gateway);
-void keeper_tick(void *gateway);
+void keeper_tick(void *context);

@@ -146,6 +146,8 @@ static bool open_recorder(gateway_run_t *run, err_t *err)
     if (!run->recorder)
         return false;
     gateway_count(gateway, GATEWAY_RECORDERS_OPEN, 1);
+    /* A hook that an earlier process saw may have its result still to come. */
+    run->hook_calls += tape_recorder_steps(run->recorder) > 0;
     tape_recorder_add_gap(run->recorder, UNWRITABLE, run->unopened_gaps);
     run->unopened_gaps = 0;
     return true;
@@ -260,7 +262,7 @@ static bool holds_nothing(const gateway_run_t *run)
         if (run->states[i])
             return false;
     }
-    return !run->recorder && !run->grant;
+    return !run->recorder && !run->grant && run->hook_calls == 0;
 }
 
 static void flush_due(worker_t *worker, int64_t now, bool closing)

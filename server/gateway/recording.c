@@ -24,13 +24,13 @@ static tape_tokens_t tokens_of(const gateway_call_t *call, arena_t *arena)
     return tape_usage_tokens(api, tape_usage(arena, api, tape_parse_answer(arena, &call->taped.answer, &ignored)));
 }
 
-static bool append(gateway_run_t *run, gateway_call_t *call, tape_tokens_t *tokens, err_t *err)
+static bool append(gateway_run_t *run, gateway_call_t *call, tape_appended_t *appended, err_t *err)
 {
     gateway_t *gateway = call->gateway;
     arena_t *arena = &run->worker->scratch;
     tape_recorder_t *recorder = gateway_run_recorder(run, err);
     if (!recorder || call->dropped) {
-        *tokens = tokens_of(call, arena);
+        appended->tokens = tokens_of(call, arena);
         return recorder && err_set(err, ERR_UNAVAILABLE, QUEUE_FULL);
     }
     json_t *extra = call->parked.extra ? json_copy_shallow(arena, call->parked.extra) : json_object(arena);
@@ -40,7 +40,7 @@ static bool append(gateway_run_t *run, gateway_call_t *call, tape_tokens_t *toke
         call->mark->steps = (uint32_t)tape_recorder_steps(recorder);
         call->mark->state = JOURNAL_WRITING;
     }
-    return tape_recorder_append(recorder, gateway_run_redactor(run), arena, &call->taped, tokens, err);
+    return tape_recorder_append(recorder, gateway_run_redactor(run), arena, &call->taped, appended, err);
 }
 
 static void count_tokens(gateway_call_t *call, gateway_run_t *run, tape_tokens_t tokens)
@@ -74,9 +74,10 @@ static void move_to_sandbox(gateway_call_t *call)
 static void record_on(gateway_call_t *call, gateway_run_t *run)
 {
     gateway_t *gateway = call->gateway;
-    tape_tokens_t tokens = {0};
+    tape_appended_t appended = {0};
     err_t err;
-    if (append(run, call, &tokens, &err)) {
+    if (append(run, call, &appended, &err)) {
+        tools_watch_step(run, call, &appended);
         gateway_count(gateway, GATEWAY_STEPS, 1);
         gateway_note_recording(gateway, NULL);
     } else if (err.kind == ERR_CONFLICT && strcmp(run->name, call->grant->sandbox_run) != 0) {
@@ -91,7 +92,7 @@ static void record_on(gateway_call_t *call, gateway_run_t *run)
         run_add_gaps(run, reason, 1);
     }
     journal_clear(gateway->journal, call->mark);
-    count_tokens(call, run, tokens);
+    count_tokens(call, run, appended.tokens);
     gateway_count(gateway, GATEWAY_QUEUED_BYTES, -(int64_t)call->queued_bytes);
     call_free(call);
     if (gateway->has_delayed && !gateway_queue_is_busy(gateway))

@@ -66,6 +66,7 @@ json_t *gateway_replay_add(gateway_t *gateway, arena_t *arena, replay_options_t 
     json_t *grant_options = fields->options ? json_copy_shallow(arena, fields->options) : json_object(arena),
            *extra = json_object(arena);
     json_set(arena, grant_options, "replay", json_get(plan, "id"));
+    json_set(arena, grant_options, "approvals", json_get(index, "approvals"));
     json_set(arena, extra, "replay", json_get(plan, "id"));
     json_set(arena, extra, "parent", options.fork ? parent_of(arena, index, &options) : NULL);
     fields->options = grant_options;

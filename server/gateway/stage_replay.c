@@ -1,11 +1,13 @@
 /* Answers a replay's calls from its tape. A call goes on to the provider only if the replay says so, here. */
 #include "base/fs.h"
-#include "gateway/stage.h"
+#include "gateway/internal.h"
 #include "gateway/trees.h"
 #include "replay/replay.h"
 
 #define USUAL_MISS_STATUS 400
 #define MAX_PATCH_BYTES ((size_t)64 << 20)
+
+extern const gateway_stage_t gateway_stage_replay;
 
 static bool wants(const store_grant_t *grant)
 {
@@ -122,6 +124,22 @@ static bool finish(gateway_run_t *run, void **state, err_t *err)
     bool ok = !id || (replay ? replay_finish(replay, &today, json_get(index, "trees"), err)
                              : err->kind == ERR_NOT_FOUND || err->kind == ERR_BROKEN);
     arena_free(&arena);
+    gateway_setup_release(setup);
+    return ok;
+}
+
+bool replays_repeat_outcome(gateway_run_t *run, arena_t *arena, const store_grant_t *grant, gateway_tool_call_t *call,
+                            err_t *err)
+{
+    gateway_t *gateway = gateway_run_gateway(run);
+    const gateway_setup_t *setup = gateway_setup(gateway);
+    replay_today_t today = {setup->bundle, gateway_run_redactor(run), arena, NULL};
+    replay_t *replay = open_replay(gateway, gateway_run_state(run, &gateway_stage_replay),
+                                   json_get(grant->options, "replay"), &today, err);
+    const json_t *outcome = NULL;
+    bool ok = replay && replay_repeat_outcome(replay, str_of(call->tool), str_of(call->args_hash), str_of(call->id),
+                                              &outcome, err);
+    call->recorded = outcome ? json_copy(arena, outcome) : NULL;
     gateway_setup_release(setup);
     return ok;
 }

@@ -1,9 +1,11 @@
 /* The decision point's client, with its own thread and connections. This is what its host must call; decisions are in
- * decide.h and what admins do is in admin.h. */
+ * decide.h, what admins do is in admin.h, and Tower's events are in events.h. Any thread but the event loop may call
+ * what these declare, and none of it waits for Tower or for a person. */
 #pragma once
 
 #include "config/secrets.h"
 #include "config/settings.h"
+#include "governance/words.h"
 #include "scrub/scrub.h"
 #include "store/db.h"
 
@@ -18,18 +20,23 @@ typedef struct {
 
 /* One of `session` and `run` (a run_id) may be NULL: with no run, all of the session is meant. */
 typedef struct {
-    const char *session, *run, *stopped_by, *reason;
+    const char *session, *run, *reason;
 } governance_stop_t;
 
+/* Each callback is required, and comes on any thread but the event loop. */
 typedef struct {
     const config_t *config; /* with governance_settings; it and `db` must outlive governance */
     db_t *db;
     governance_inputs_t inputs;
-    const char *public_url; /* where Tower reaches this gateway; may be NULL until governance_set_public_url */
-    const char *ca_file;    /* may be NULL */
 
-    /* Ends the run's model calls in flight and durably refuses later ones. Called off the event loop, perhaps twice for
-     * one stop. A run that it does not know is no error. If it fails, Tower sends the event again. May be NULL. */
+    /* Where Tower reaches this gateway, or NULL while that is not known. */
+    const char *(*public_url)(void *context);
+
+    /* The decision of that key may have changed, in any process, or a ticket for it is ready. */
+    void (*on_change)(void *context, const char *key);
+
+    /* Ends the run's model calls in flight and durably refuses later ones. It may come twice for one stop, and a run
+     * that it does not know is no error. If it fails, Tower sends the event again. */
     bool (*on_stop)(void *context, const governance_stop_t *stop, err_t *err);
     void *context;
 } governance_options_t;
@@ -39,18 +46,42 @@ extern const config_setting_t governance_settings[];
 /* Refuses the settings that governance_open would, without starting anything. */
 bool governance_check(const config_t *config, const secrets_t *secrets, err_t *err);
 
-/* Appends the names of the secrets that governance uses: to redact them, and to keep them from an agent. */
-void governance_secret_names(const config_t *config, arena_t *arena, str_list_t *names);
-
-/* Returns at once. Pending decisions are read again from Tower before any new one is asked. */
+/* Returns at once. Pending decisions are read again from Tower before any new one is sent there. */
 governance_t *governance_open(const governance_options_t *options, err_t *err);
 
-/* Answers whoever still waits, failing closed, and joins the thread. NULL is ignored. */
+/* Once nobody else uses it. What was pending stays so, for the next process. NULL is ignored. */
 void governance_close(governance_t *governance);
-
-/* These are safe on any thread but the event loop. */
 void governance_reload(governance_t *governance, const governance_inputs_t *inputs);
-void governance_set_public_url(governance_t *governance, const char *url);
 
-/* {url, identity, modes, break_glass, breaker, pending, queued, disagreements, …} */
+/* {url, identity, events, modes, break_glass, breaker, pending, queued, queue, disagreements, …} */
 json_t *governance_status(governance_t *governance, arena_t *arena, err_t *err);
+
+/* The public key of the tokens that are exchanged for passports, and the discovery document that leads to it. */
+json_t *governance_jwks(governance_t *governance, arena_t *arena, err_t *err);
+json_t *governance_discovery(governance_t *governance, arena_t *arena);
+
+typedef enum {
+    GOVERNANCE_SHADOW_SENT,
+    GOVERNANCE_SHADOW_DROPPED, /* by the cap */
+    GOVERNANCE_SHADOW_FAILED,
+    GOVERNANCE_EVENTS_ACCEPTED,
+    GOVERNANCE_EVENTS_REPEATED,
+    GOVERNANCE_EVENTS_REJECTED,
+    GOVERNANCE_EVENTS_FAILED,
+    GOVERNANCE_TOWER_CALLS,
+    GOVERNANCE_TOWER_MS, /* the time of those calls, summed */
+    GOVERNANCE_BREAKER_OPENINGS,
+    GOVERNANCE_TOTAL_COUNT,
+} governance_total_t;
+
+/* Totals since this process began, and whether its breaker is open now. */
+typedef struct {
+    int64_t answers[GOVERNANCE_KIND_COUNT][GOVERNANCE_OUTCOME_COUNT][GOVERNANCE_SOURCE_COUNT];
+    int64_t disagreements[GOVERNANCE_KIND_COUNT];
+    int64_t failures[GOVERNANCE_FAILURE_COUNT];
+    int64_t totals[GOVERNANCE_TOTAL_COUNT];
+    bool breaker_open;
+} governance_counters_t;
+
+governance_counters_t governance_counters(governance_t *governance);
+const char *governance_total_name(governance_total_t total);

@@ -308,6 +308,8 @@ void http_relay_start(http_connection_t *connection, gateway_body_t body)
 
 void http_relay_cut_all(http_server_t *server)
 {
-    while (!LIST_EMPTY(&server->relays))
-        fail(LIST_FIRST(&server->relays), 502, "the gateway stopped before the provider answered; try again");
+    for (http_relay_t *relay = LIST_FIRST(&server->relays), *next; relay; relay = next) {
+        next = LIST_NEXT(relay, link);
+        fail(relay, 502, "the gateway stopped before the provider answered; try again");
+    }
 }

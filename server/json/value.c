@@ -152,7 +152,7 @@ json_t *json_copy(arena_t *arena, const json_t *value)
     json_t *copy = json_copy_shallow(arena, value);
     if (json_is(copy, JSON_NUMBER) || json_is(copy, JSON_STRING) || json_is(copy, JSON_RAW))
         copy->text = arena_str(arena, copy->text);
-    for (size_t i = 0; i < json_count(copy); i++) {
+    for (size_t i = 0; i < json_count(copy) && copy->items; i++) {
         if (copy->type == JSON_ARRAY)
             copy->items[i] = json_copy(arena, copy->items[i]);
         else

@@ -46,5 +46,9 @@ size_t replay_served_count(const replay_t *replay);
 bool replay_is_fork(const replay_t *replay);
 bool replay_is_live(const replay_t *replay);
 
+/* What the recording's hook answered to this tool call of the step that was just served, or NULL. Each is given once,
+ * and none to a live fork. `id` may be absent. */
+bool replay_repeat_outcome(replay_t *replay, str_t tool, str_t args_hash, str_t id, const json_t **outcome, err_t *err);
+
 /* The turn has ended. `trees` (may be NULL) maps this replay's tool call ids to the digests reported after them. */
 bool replay_finish(replay_t *replay, const replay_today_t *today, const json_t *trees, err_t *err);

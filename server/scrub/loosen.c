@@ -93,7 +93,7 @@ static bool mark_tool_outputs(const loosen_t *loosen, json_t *body, err_t *err)
     const json_t *items = api && api->read_item && delta ? json_get(body, delta->list) : NULL;
     arena_t scratch = {0};
     bool ok = true;
-    for (size_t i = 0; ok && json_at(items, i); i++) {
+    for (size_t i = 0; ok && api && json_at(items, i); i++) {
         json_t *item = json_at(items, i), *read = NULL;
         ok = rules_call(loosen->bundle, &api->head, api->read_item, (const json_t *[]){item}, 1, &scratch, &read, err);
         if (ok)

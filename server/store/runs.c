@@ -360,3 +360,11 @@ bool store_run_check_seal(const store_run_t *run, const json_t *index, bool seal
         return err_set(err, ERR_BROKEN, "seal: this gateway's store knows the tape as sealed, and its seal is gone");
     return true;
 }
+
+bool store_runs_open_in(db_t *db, arena_t *arena, const char *session_id, const char *run_id, str_list_t *names, err_t *err)
+{
+    return query_names(db, arena,
+                       "SELECT name FROM runs WHERE delivered = 0 AND finished_at IS NULL"
+                       " AND ($1 = '' OR session_id = $1) AND ($2 = '' OR run_id = $2)",
+                       DB_ARGS(DB_CSTR(session_id ? session_id : ""), DB_CSTR(run_id ? run_id : "")), names, err);
+}

@@ -154,7 +154,8 @@ diff_lines_t diff_lists(arena_t *arena, const str_list_t *want, const str_list_t
         diff_op_t op = x < want->count && !search.want.kept[x] ? DIFF_REMOVED
                        : y < got->count && !search.got.kept[y] ? DIFF_ADDED
                                                                : DIFF_SAME;
-        LIST_PUSH(arena, &lines, (diff_line_t){op, op == DIFF_ADDED ? got->items[y] : want->items[x], x, y});
+        bool is_wanted = op != DIFF_ADDED && x < want->count;
+        LIST_PUSH(arena, &lines, (diff_line_t){op, is_wanted ? want->items[x] : got->items[y], x, y});
         x += op != DIFF_ADDED;
         y += op != DIFF_REMOVED;
     }

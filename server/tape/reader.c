@@ -139,7 +139,7 @@ static bool overlay(arena_t *arena, json_t *object, const json_t *fields, const 
 {
     if (fields && fields->type != JSON_OBJECT)
         return err_set(err, ERR_BROKEN, "its delta's `%s` is not an object", name);
-    for (size_t i = 0; i < json_count(fields); i++)
+    for (size_t i = 0; fields && fields->members && i < fields->count; i++)
         json_set_str(arena, object, fields->members[i].key, json_copy(arena, fields->members[i].value));
     return true;
 }

@@ -290,7 +290,7 @@ static bool is_readable(arena_t *arena, str_t text, err_t *err)
 }
 
 static bool append_locked(tape_recorder_t *recorder, int folder, const scrub_redactor_t *redactor, arena_t *arena,
-                          const tape_call_t *call, json_t *resp, err_t *err)
+                          const tape_call_t *call, json_t *resp, tape_appended_t *appended, err_t *err)
 {
     tape_chain_t *chain = &recorder->chain;
     tape_hash_mark_t mark;
@@ -314,17 +314,21 @@ static bool append_locked(tape_recorder_t *recorder, int folder, const scrub_red
     }
     digest_t hash = sha256_of(text);
     tape_chain_advance(chain, arena, entry, text.len, &hash, &mark);
+    const json_t *delta = json_get(entry, "req_delta"), *full = json_get(json_get(delta, "full"), "body");
+    const rules_delta_t *rule = rules_find_delta(chain->run.bundle, call->request.api, chain->run.harness);
+    appended->extends = !full;
+    appended->added = !full ? json_get(delta, "append") : rule ? json_get(full, rule->list) : NULL;
     return true;
 }
 
 bool tape_recorder_append(tape_recorder_t *recorder, const scrub_redactor_t *redactor, arena_t *arena,
-                          const tape_call_t *call, tape_tokens_t *tokens, err_t *err)
+                          const tape_call_t *call, tape_appended_t *appended, err_t *err)
 {
     const rules_api_t *api = rules_find_api(recorder->chain.run.bundle, str_of(call->request.api));
     json_t *resp = tape_parse_answer(arena, &call->answer, err);
-    *tokens = tape_usage_tokens(api, tape_usage(arena, api, resp));
+    *appended = (tape_appended_t){.tokens = tape_usage_tokens(api, tape_usage(arena, api, resp))};
     int folder = resp ? lock(recorder, err) : -1;
-    return folder >= 0 && unlock(folder, append_locked(recorder, folder, redactor, arena, call, resp, err));
+    return folder >= 0 && unlock(folder, append_locked(recorder, folder, redactor, arena, call, resp, appended, err));
 }
 
 bool tape_recorder_is_flushed(const tape_recorder_t *recorder)

@@ -26,11 +26,16 @@ tape_recorder_t *tape_recorder_open(const tape_run_t *run, err_t *err);
 /* Forgets the recorder and writes nothing; flush first. */
 void tape_recorder_close(tape_recorder_t *recorder);
 
+typedef struct {
+    tape_tokens_t tokens; /* also after an error, as far as the answer was read */
+    const json_t *added;  /* the items that the request added to its growing list, as raw JSON; may be NULL */
+    bool extends;         /* they follow an earlier step's */
+} tape_appended_t;
+
 /* Normalizes the call and appends its entry. ERR_CONFLICT if the tape has become final. After any other error nothing
- * of the call is stored, the recorder is still good, and the caller notes a gap. `tokens` is set either way, as far as
- * the answer was read. `arena` is for scratch. */
+ * of the call is stored, the recorder is still good, and the caller notes a gap. `arena` is for scratch. */
 bool tape_recorder_append(tape_recorder_t *recorder, const scrub_redactor_t *redactor, arena_t *arena,
-                          const tape_call_t *call, tape_tokens_t *tokens, err_t *err);
+                          const tape_call_t *call, tape_appended_t *appended, err_t *err);
 
 /* Counts calls that were answered and are not on the tape. They reach the disk with the next flush. */
 void tape_recorder_add_gap(tape_recorder_t *recorder, const char *reason, size_t count);

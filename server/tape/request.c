@@ -38,8 +38,8 @@ static bool clean(reading_t *reading, json_t *value, tape_sightings_t *sightings
 static bool shape_and_clean(reading_t *reading, json_t *body, tape_sightings_t *sightings)
 {
     tape_normalizer_t *normalizer = reading->normalizer;
-    reading->failed |=
-        !tape_shape(normalizer->bundle, reading->api_name, normalizer->harness, reading->arena, body, NULL, reading->err);
+    reading->failed |= !tape_shape(normalizer->bundle, reading->api_name, normalizer->harness, reading->arena, body,
+                                   NULL, reading->err);
     if (reading->api)
         tape_mark_opaque(reading->arena, body, &reading->api->opaque_request);
     return !reading->failed && clean(reading, body, sightings);
@@ -108,7 +108,7 @@ static tape_part_t *next_part(reading_t *reading, json_scan_t *scan, tape_slot_t
 static tape_slot_t *find_slot(reading_t *reading, str_t key, bool is_list)
 {
     tape_normalizer_t *normalizer = reading->normalizer;
-    str_t api = str_of(reading->api_name);
+    str_t api = reading->api_name ? str_of(reading->api_name) : STR("");
     char *bytes = arena_alloc(reading->arena, api.len + 1 + key.len);
     memcpy(bytes, api.ptr, api.len);
     bytes[api.len] = is_list ? '[' : '.';

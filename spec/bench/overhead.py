@@ -17,7 +17,8 @@ http {{
   upstream provider {{ server 127.0.0.1:{upstream}; keepalive 16; }}
   server {{
     listen 127.0.0.1:{port};
-    location / {{ proxy_pass http://provider; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off; }}
+    location / {{ proxy_pass http://provider; proxy_http_version 1.1;
+                  proxy_set_header Connection ""; proxy_buffering off; }}
   }}
 }}
 """
@@ -64,4 +65,4 @@ class Overhead(Case):
 
 
 if __name__ == "__main__":
-    unittest.main()
+    unittest.main(warnings="ignore")

@@ -43,7 +43,8 @@ class Trees(Commands):
         (self.work / "link").symlink_to("src/a.txt")
         self.folder("work/empty")
         before = self.git("rev-parse", "HEAD"), (self.work / ".git/index").read_bytes()
-        look = "pwd; git status -sb; git rev-parse HEAD | rev; git diff --cached; od -c a.txt; cd ..; ls -lF . src; cat deps/* kept.log"
+        look = "pwd; git status -sb; git rev-parse HEAD | rev; git diff --cached; "
+        look += "od -c a.txt; cd ..; ls -lF . src; cat deps/* kept.log"
         done = self.record_commands(
             look.replace("git status", "git --no-optional-locks status"),
             "echo two >> ../deps/lib.txt; echo new > b.txt",

@@ -144,7 +144,8 @@ class Reloads(Case):
         self.write(
             "site/providers/acme.lua",
             """return {
-              name = "acme", like = "openai", secret = "ACME_KEY", send_key = { header = "x-acme-key", prefix = "Key " },
+              name = "acme", like = "openai", secret = "ACME_KEY",
+              send_key = { header = "x-acme-key", prefix = "Key " },
               routes = { { method = "POST", path = "/engines/talk", api = "openai-chat" } },
             }""",
         )

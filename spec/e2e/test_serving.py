@@ -11,7 +11,7 @@ from support import DIALECTS, Case, Reply, Stream, fetch, sse, wait_until
 class Serving(Case):
     def certificate(self, name, host="127.0.0.1"):
         files = [self.dir / f"{name}.pem", self.dir / f"{name}.key"]
-        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2".split()
+        command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
         self.spawn(
             *command,
             "-subj",

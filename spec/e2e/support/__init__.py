@@ -12,4 +12,5 @@ from .provider import Provider, Reply, Stream, sse
 from .server import wait_until
 from .tape import REMOVED, Tape
 from .terminal import Terminal
+from .tower import KINDS, Tower, question
 from .web import Response, connect, fetch, read_response

@@ -1,0 +1,12 @@
+/* Governance, as the routes use it. */
+#pragma once
+
+#include "api/api.h"
+#include "governance/decide.h"
+
+#define API_TICKET_MS 1000 /* how often a request that waits looks again, should a notice go astray */
+
+governance_t *api_governance(const api_request_t *request);
+
+/* Whether tool.call's mode is other than off, or is not known. */
+bool api_governs_tools(api_t *api, arena_t *arena);

@@ -1,0 +1,10 @@
+/* Talking to a server's admin API, at TAPEGATE_ADMIN_URL with the secret TAPEGATE_TOKEN. */
+#pragma once
+
+#include "cli/cli.h"
+
+/* The answer's JSON, or NULL with the server's message. `body` may be NULL. */
+json_t *cli_remote(cli_t *cli, const char *method, const char *path, const json_t *body, err_t *err);
+
+/* One segment of a path, or a query's value. */
+const char *cli_escaped(arena_t *arena, const char *text);

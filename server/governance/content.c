@@ -1,0 +1,69 @@
+/* Text that people are shown: redacted first, so that a cut cannot leave half of a secret, and then clipped. */
+#include "base/utf8.h"
+#include "governance/wire.h"
+#include "json/path.h"
+
+#define CUT_MARK " [… %zu characters cut …] "
+
+static bool starts_character(char byte)
+{
+    return ((unsigned char)byte & 0xC0) != 0x80;
+}
+
+static size_t count_characters(str_t text)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < text.len; i++)
+        count += starts_character(text.ptr[i]);
+    return count;
+}
+
+static size_t offset_of(str_t text, size_t character)
+{
+    for (size_t i = 0; i < text.len; i++)
+        if (starts_character(text.ptr[i]) && character-- == 0)
+            return i;
+    return text.len;
+}
+
+str_t wire_clip(arena_t *arena, str_t text, size_t characters)
+{
+    text = utf8_repair(arena, text);
+    size_t total = count_characters(text);
+    if (total <= characters)
+        return text;
+    size_t kept = characters - count_characters(str_of(arena_printf(arena, CUT_MARK, total)));
+    buf_t out = {0};
+    buf_add(&out, str_slice(text, 0, offset_of(text, kept - kept / 2)));
+    buf_printf(&out, CUT_MARK, total - kept);
+    buf_add(&out, str_slice(text, offset_of(text, total - kept / 2), text.len));
+    return buf_finish(&out, arena);
+}
+
+const char *wire_line(arena_t *arena, const scrub_redactor_t *redactor, str_t text)
+{
+    err_t err;
+    if (!scrub_redact(redactor, arena, text, &text, &err))
+        return "(withheld: it could not be redacted)";
+    buf_t line = {0};
+    utf8_add_printable(&line, text, false);
+    return arena_cstr(arena, wire_clip(arena, buf_finish(&line, arena), WIRE_REASON_CHARACTERS));
+}
+
+bool wire_request_redact(arena_t *arena, const scrub_redactor_t *redactor, json_t *body, err_t *err)
+{
+    static const char *const content[] = {"action.detail", "action.risky",    "action.host",
+                                          "action.secret", "subject.files.*", "context.**"};
+    json_places_t places = {0};
+    for (size_t i = 0; i < COUNT_OF(content); i++)
+        json_path_find(arena, body, str_of(content[i]), &places);
+    for (size_t i = 0; i < places.count; i++) {
+        json_t *value = places.items[i].value;
+        if (json_is(value, JSON_STRING) && !scrub_redact(redactor, arena, value->text, &value->text, err))
+            return false;
+    }
+    json_t *detail = json_path_get(body, STR("action.detail"));
+    if (detail)
+        detail->text = wire_clip(arena, detail->text, WIRE_DETAIL_CHARACTERS);
+    return true;
+}

@@ -1,0 +1,452 @@
+/* Deciding. Everything happens in one transaction, and whatever fails in it makes the decision fail closed. */
+#include "base/clock.h"
+#include "base/log.h"
+#include "governance/internal.h"
+#include "governance/people.h"
+
+#define TOOL_CALL_SECONDS 600.0
+#define OTHER_SECONDS (7 * DAY_SECONDS)
+
+typedef struct {
+    governance_t *governance;
+    arena_t *arena;
+    wire_request_t request;
+    const governance_caller_t *caller;
+    const char *signer_name;
+
+    store_decision_t row;
+    governance_mode_t mode;
+    store_judge_t judge;
+    governance_decision_t decision;
+    bool asks_tower, compares, refused; /* `refused`: the request itself was wrong */
+} case_t;
+
+static const char *text_at(arena_t *arena, const json_t *request, const char *section, const char *name)
+{
+    const json_t *value = json_get(json_get(request, section), name);
+    return json_as_cstr(arena, value ? value : json_get(json_get(request, "correlation"), name));
+}
+
+static void answer_locally(case_t *asked, governance_outcome_t outcome, const char *status, const char *rule,
+                           const char *reason)
+{
+    asked->decision = (governance_decision_t){.outcome = outcome,
+                                              .source = GOVERNANCE_LOCAL,
+                                              .kind = asked->request.kind,
+                                              .key = asked->request.key,
+                                              .status = status,
+                                              .rule = rule,
+                                              .reason = reason,
+                                              .dry_run = asked->request.dry_run};
+}
+
+static bool refuse_and_audit(db_t *db, case_t *asked, const char *status, const char *rule, const char *reason,
+                             err_t *err)
+{
+    json_t *detail = json_object(asked->arena);
+    answer_locally(asked, GOVERNANCE_DENY, status, rule, reason);
+    json_set(asked->arena, detail, "kind", json_cstr(asked->arena, governance_kind_names[asked->request.kind]));
+    json_set(asked->arena, detail, "outcome", json_cstr(asked->arena, "deny"));
+    json_set(asked->arena, detail, "rule", json_cstr(asked->arena, rule));
+    return asked->request.dry_run ||
+           store_audit_add(db, &(store_audit_t){"governance.refused", asked->signer_name, asked->request.key, detail},
+                           err);
+}
+
+static bool approves(const case_t *asked)
+{
+    return str_is(json_as_str(json_get(asked->request.signer, "verdict")), "approve");
+}
+
+static bool is_own_work(db_t *db, const case_t *asked, bool *own, err_t *err)
+{
+    const json_t *requests[] = {asked->request.body, asked->row.request};
+    str_list_t signer = {0}, owners = {0};
+    people_add_ids(asked->arena, asked->request.signer, &signer);
+    for (size_t i = 0; i < COUNT_OF(requests); i++) {
+        people_add_ids(asked->arena, json_get(requests[i], "requester"), &owners);
+        people_add_ids(asked->arena, json_get(json_get(requests[i], "subject"), "author"), &owners);
+    }
+    *own = false;
+    return !approves(asked) || people_are_same(db, asked->arena, &signer, &owners, own, err);
+}
+
+/* Asking again with fewer facts cannot lead to a weaker mode. */
+static bool choose_judge(case_t *asked, err_t *err)
+{
+    governance_mode_t as_first_asked = GOVERNANCE_OFF;
+    bool glass_broken = false;
+    if (!modes_route(asked->governance, asked->arena, asked->request.body, &asked->mode, err) ||
+        (asked->row.key && !modes_route(asked->governance, asked->arena, asked->row.request, &as_first_asked, err)) ||
+        !break_glass_is_active(asked->governance, asked->arena, &glass_broken, err))
+        return false;
+    asked->mode = as_first_asked > asked->mode ? as_first_asked : asked->mode;
+    asked->judge = asked->mode != GOVERNANCE_ENFORCE ? STORE_JUDGE_LOCAL
+                   : glass_broken                    ? STORE_JUDGE_BREAK_GLASS
+                                                     : STORE_JUDGE_TOWER;
+    return true;
+}
+
+static bool binds_its_key(const store_decision_t *row)
+{
+    switch (row->state) {
+    case STORE_DECISION_SPENT:
+    case STORE_DECISION_STOPPED:
+        return true;
+    case STORE_DECISION_EXPIRED:
+    case STORE_DECISION_WITHDRAWN:
+        return false;
+    default:
+        return row->key && row->lapses_at > clock_now();
+    }
+}
+
+/* An allow by the local rules does not outlive a change to enforce. */
+static bool is_outranked(const store_decision_t *row, governance_mode_t mode)
+{
+    return row->state == STORE_DECISION_ALLOWED && row->judge == STORE_JUDGE_LOCAL && mode == GOVERNANCE_ENFORCE;
+}
+
+static void open_row(case_t *asked)
+{
+    arena_t *arena = asked->arena;
+    const json_t *body = asked->request.body;
+    double now = clock_now(),
+           deadline = now + (asked->request.kind == GOVERNANCE_TOOL_CALL ? TOOL_CALL_SECONDS : OTHER_SECONDS);
+    if (json_get(body, "deadline"))
+        clock_parse(json_as_str(json_get(body, "deadline")), &deadline);
+    asked->row = (store_decision_t){.key = asked->request.key,
+                                    .kind = governance_kind_names[asked->request.kind],
+                                    .revision = asked->row.revision,
+                                    .request = body,
+                                    .session = text_at(arena, body, "subject", "session"),
+                                    .run = text_at(arena, body, "subject", "run"),
+                                    .tool = text_at(arena, body, "action", "tool"),
+                                    .args_hash = text_at(arena, body, "action", "args_hash"),
+                                    .owner = asked->caller->owner,
+                                    .created_at = now,
+                                    .lapses_at = deadline};
+}
+
+/* An allow that is spent is written so before anyone hears of it. */
+static bool answer_from_row(db_t *db, arena_t *arena, store_decision_t *row, bool spend,
+                            governance_decision_t *decision, err_t *err)
+{
+    *decision = record_decision(arena, row);
+    if (!spend || decision->outcome != GOVERNANCE_ALLOW || decision->kind != GOVERNANCE_TOOL_CALL)
+        return true;
+    row->state = STORE_DECISION_SPENT;
+    return record_put(db, arena, row, "governance.spent", NULL, err);
+}
+
+static bool queue_record(db_t *db, case_t *asked, err_t *err)
+{
+    arena_t *arena = asked->arena;
+    json_t *body = json_copy_shallow(arena, asked->row.request),
+           *recorded = json_set(arena, body, "recorded", json_object(arena));
+    json_set(arena, body, "signer", asked->request.signer);
+    json_set(arena, body, "deadline", NULL);
+    json_set(arena, recorded, "decided_by", json_cstr(arena, asked->signer_name));
+    json_set(arena, recorded, "decision", json_cstr(arena, approves(asked) ? "allow" : "deny"));
+    json_set(arena, recorded, "rule", json_cstr(arena, asked->row.rule));
+    json_set(arena, recorded, "at", json_cstr(arena, clock_format(arena, clock_now())));
+    return record_queue(db, arena, asked->row.key, NULL, body, err);
+}
+
+static const char *local_reason(const case_t *asked)
+{
+    if (!asked->request.signer)
+        return "Waiting for a person other than the requester to approve.";
+    return arena_printf(asked->arena, "%s by %s.", approves(asked) ? "Approved" : "Rejected", asked->signer_name);
+}
+
+static bool judge_locally(db_t *db, case_t *asked, bool is_news, err_t *err)
+{
+    store_decision_t *row = &asked->row;
+    row->status = "local";
+    row->rule = asked->request.signer ? "local-signature" : "local-needs-person";
+    row->reason = local_reason(asked);
+    row->failure = NULL;
+    /* If break-glass ends first, Tower is asked. */
+    row->due_at = asked->judge == STORE_JUDGE_BREAK_GLASS ? clock_now() : 0;
+    asked->compares = asked->mode == GOVERNANCE_SHADOW;
+    if (!asked->request.signer)
+        return !is_news || record_put(db, asked->arena, row, "governance.decision", NULL, err);
+    row->decided_by = asked->signer_name;
+    return record_settle(db, asked->arena, row, approves(asked) ? STORE_DECISION_ALLOWED : STORE_DECISION_DENIED,
+                         asked->signer_name, err) &&
+           (asked->judge == STORE_JUDGE_BREAK_GLASS
+                ? queue_record(db, asked, err)
+                : record_queue_withdrawal(db, asked->arena, row->key, row->approval, "it was decided locally", err));
+}
+
+static bool judge(db_t *db, case_t *asked, bool is_new, err_t *err)
+{
+    store_decision_t *row = &asked->row;
+    governance_t *governance = asked->governance;
+    bool is_news = is_new || row->judge != asked->judge;
+    row->judge = asked->judge;
+    row->mode = governance_mode_names[asked->mode];
+    if (row->lapses_at <= clock_now())
+        return record_expire_if_due(db, asked->arena, row, err);
+    if (asked->judge != STORE_JUDGE_TOWER)
+        return judge_locally(db, asked, is_news, err);
+    asked->asks_tower = true;
+    if (is_news) {
+        row->status = "waiting";
+        row->reason = "Asking Tower.";
+        /* In case this process dies before the answer. */
+        row->due_at = clock_now() + (double)(3 * governance->timeout_ms + governance->poll_ms) / 1000;
+    }
+    return !is_news || record_put(db, asked->arena, row, NULL, NULL, err);
+}
+
+static bool has_room(db_t *db, case_t *asked, bool *room, err_t *err)
+{
+    int64_t pending = 0;
+    bool ok = asked->caller->max_pending == 0 ||
+              store_decisions_count_pending(db, asked->arena, asked->caller->owner, &pending, err);
+    *room = asked->caller->max_pending == 0 || pending < asked->caller->max_pending;
+    return ok;
+}
+
+static bool try_dry(case_t *asked)
+{
+    asked->asks_tower = asked->judge == STORE_JUDGE_TOWER;
+    answer_locally(asked,
+                   !asked->request.signer || asked->asks_tower ? GOVERNANCE_WAIT
+                   : approves(asked)                           ? GOVERNANCE_ALLOW
+                                                               : GOVERNANCE_DENY,
+                   "local", asked->request.signer ? "local-signature" : "local-needs-person", local_reason(asked));
+    return true;
+}
+
+static bool hear(db_t *db, void *context, err_t *err)
+{
+    case_t *asked = context;
+    arena_t *arena = asked->arena;
+    store_decision_t *row = &asked->row;
+    const json_t *body = asked->request.body;
+    const char *stopped, *differs;
+    bool own, room = true;
+    asked->asks_tower = asked->compares = false;
+    if (!store_decision_get(db, arena, asked->request.key, row, err) || !record_expire_if_due(db, arena, row, err))
+        return false;
+    if (!binds_its_key(row))
+        *row = (store_decision_t){.revision = row->revision};
+    if (!is_own_work(db, asked, &own, err) || !choose_judge(asked, err) ||
+        !store_stop_find(db, arena, row->key ? row->session : text_at(arena, body, "subject", "session"),
+                         row->key ? row->run : text_at(arena, body, "subject", "run"), &stopped, err))
+        return false;
+    if (own)
+        return refuse_and_audit(db, asked, "denied", "no-self-approval",
+                                "Nobody approves their own work; ask someone else.", err);
+    asked->refused = row->key && (differs = wire_request_differs(row->request, body)) != NULL;
+    if (asked->refused)
+        return err_set(err, ERR_CONFLICT, "idempotency_key: it already stands for a request with another %s", differs);
+    if (stopped)
+        return refuse_and_audit(db, asked, "stopped", "run-stopped",
+                                arena_printf(arena, "The run was stopped: %s", stopped), err);
+    if (asked->request.dry_run)
+        return try_dry(asked);
+
+    bool is_new = !row->key || is_outranked(row, asked->mode);
+    if (is_new && !has_room(db, asked, &room, err))
+        return false;
+    if (!room)
+        return refuse_and_audit(db, asked, "denied", "too-many-pending",
+                                "Too many of this agent's calls are already waiting for approval.", err);
+    if (is_new && row->key)
+        asked->request.body = (json_t *)row->request;
+    if (is_new)
+        open_row(asked);
+    return (row->state != STORE_DECISION_PENDING || judge(db, asked, is_new, err)) &&
+           answer_from_row(db, arena, row, asked->caller->spend, &asked->decision, err);
+}
+
+static void count(governance_t *governance, const governance_decision_t *decision)
+{
+    if (!decision->dry_run)
+        governance_count(governance, &governance->counters.answers[decision->kind][decision->outcome][decision->source],
+                         1);
+}
+
+static governance_decision_t not_kept(governance_t *governance, const char *key, governance_kind_t kind,
+                                      const err_t *err)
+{
+    log_error("a decision failed closed", LOG_CSTR("key", key), LOG_ERR(err));
+    governance_count(governance, &governance->counters.failures[GOVERNANCE_INTERNAL], 1);
+    return record_failed(key, kind, GOVERNANCE_INTERNAL, NULL);
+}
+
+static bool redact(case_t *asked, err_t *err)
+{
+    governance_inputs_t inputs = governance_inputs(asked->governance);
+    bool ok = wire_request_redact(asked->arena, inputs.redactor, asked->request.body, err);
+    governance_inputs_release(inputs);
+    return ok;
+}
+
+static bool decide(case_t *asked, governance_decision_t *decision, err_t *err)
+{
+    governance_t *governance = asked->governance;
+    wire_request_t *request = &asked->request;
+    if (request->signer && !people_resolve_signer(asked->arena, asked->caller->token, request->signer, err))
+        return false;
+    asked->signer_name = request->signer ? people_name(asked->arena, request->signer) : NULL;
+    if (!redact(asked, err) || !db_transaction(governance->db, hear, asked, err)) {
+        if (asked->refused)
+            return false;
+        *decision = not_kept(governance, request->key, request->kind, err);
+        count(governance, decision);
+        return true;
+    }
+    *decision = asked->decision;
+    if (asked->asks_tower) {
+        *decision =
+            (governance_decision_t){.kind = request->kind, .key = request->key, .ticket = ticket_new(governance)};
+        if (request->dry_run)
+            shadow_dry_run(governance, request, decision->ticket);
+        else
+            follow_ask(governance, &asked->row, request->signer, decision->ticket, true);
+        return true;
+    }
+    if (asked->compares)
+        shadow_compare(
+            governance,
+            &(wire_request_t){request->kind, request->key, (json_t *)asked->row.request, request->signer, true},
+            decision);
+    count(governance, decision);
+    governance->options.on_change(governance->options.context, request->key);
+    return true;
+}
+
+bool governance_ask(governance_t *governance, arena_t *arena, const json_t *request, const governance_caller_t *caller,
+                    governance_decision_t *decision, err_t *err)
+{
+    case_t asked = {.governance = governance, .arena = arena, .caller = caller};
+    return wire_request_read(arena, request, &asked.request, err) && decide(&asked, decision, err);
+}
+
+bool governance_sign(governance_t *governance, arena_t *arena, const char *key, const json_t *signer,
+                     const store_token_t *token, governance_decision_t *decision, err_t *err)
+{
+    case_t asked = {.governance = governance, .arena = arena, .caller = &(governance_caller_t){.token = token}};
+    json_t *checked = wire_signer_read(arena, signer, err);
+    if (!checked || !governance_read(governance, arena, key, decision, err))
+        return false;
+    if (!binds_its_key(decision->row))
+        return true;
+    asked.request =
+        (wire_request_t){decision->kind, decision->key, json_copy(arena, decision->row->request), checked, false};
+    return decide(&asked, decision, err);
+}
+
+typedef struct {
+    arena_t *arena;
+    bool spend;
+    governance_decision_t *decision;
+    const char *key, *actor, *reason;
+} reading_t;
+
+static bool find_row(db_t *db, arena_t *arena, const char *key, store_decision_t *row, err_t *err)
+{
+    return store_decision_get(db, arena, key, row, err) &&
+           (row->key || err_set(err, ERR_NOT_FOUND, "no decision has that key"));
+}
+
+static bool store_collection(db_t *db, void *context, err_t *err)
+{
+    reading_t *reading = context;
+    store_decision_t row;
+    return find_row(db, reading->arena, reading->key, &row, err) &&
+           answer_from_row(db, reading->arena, &row, reading->spend, reading->decision, err);
+}
+
+bool governance_collect(governance_t *governance, arena_t *arena, bool spend, governance_decision_t *decision)
+{
+    governance_decision_t asked = *decision;
+    bool in_store;
+    err_t err;
+    if (!ticket_take(governance, arena, decision, &in_store))
+        return false;
+    if (in_store &&
+        !db_transaction(governance->db, store_collection, &(reading_t){arena, spend, decision, .key = asked.key}, &err))
+        *decision = not_kept(governance, asked.key, asked.kind, &err);
+    count(governance, decision);
+    return true;
+}
+
+bool governance_read(governance_t *governance, arena_t *arena, const char *key, governance_decision_t *decision,
+                     err_t *err)
+{
+    store_decision_t row;
+    if (!find_row(governance->db, arena, key, &row, err))
+        return false;
+    *decision = record_decision(arena, &row);
+    if (decision->outcome == GOVERNANCE_ALLOW &&
+        is_outranked(&row, governance_mode_of(governance, arena, row.request))) {
+        decision->outcome = GOVERNANCE_WAIT;
+        decision->reason = "It was approved locally before its kind was enforced; ask again.";
+    }
+    return true;
+}
+
+static bool store_withdrawal(db_t *db, void *context, err_t *err)
+{
+    reading_t *reading = context;
+    store_decision_t row;
+    bool ok =
+        find_row(db, reading->arena, reading->key, &row, err) && record_expire_if_due(db, reading->arena, &row, err);
+    if (ok && (row.state == STORE_DECISION_PENDING || row.state == STORE_DECISION_ALLOWED))
+        ok = record_close(db, reading->arena, &row, STORE_DECISION_WITHDRAWN, reading->actor, reading->reason, err);
+    return ok && answer_from_row(db, reading->arena, &row, false, reading->decision, err);
+}
+
+bool governance_withdraw(governance_t *governance, arena_t *arena, const char *key, const char *actor,
+                         const char *reason, governance_decision_t *decision, err_t *err)
+{
+    reading_t reading = {
+        arena, false, decision,
+        key,   actor, governance_safe_line(governance, arena, str_of(reason ? reason : "it is no longer needed"))};
+    if (!db_transaction(governance->db, store_withdrawal, &reading, err))
+        return false;
+    governance->options.on_change(governance->options.context, key);
+    return true;
+}
+
+bool governance_find_call(governance_t *governance, arena_t *arena, const char *session, const char *tool,
+                          const char *args_hash, const char **key, err_t *err)
+{
+    store_decision_t row = {0};
+    bool ok = store_decision_of_call(governance->db, arena, session, tool, args_hash, clock_now(), &row, err);
+    *key = row.key;
+    return ok;
+}
+
+bool governance_shadow(governance_t *governance, arena_t *arena, const json_t *request, governance_outcome_t local,
+                       err_t *err)
+{
+    case_t asked = {.governance = governance, .arena = arena};
+    if (!wire_request_read(arena, request, &asked.request, err) || !redact(&asked, err))
+        return false;
+    shadow_compare(governance, &asked.request,
+                   &(governance_decision_t){.outcome = local,
+                                            .rule = "local-no-approvals",
+                                            .reason = "This agent does not ask for approvals."});
+    return true;
+}
+
+json_t *governance_list(governance_t *governance, arena_t *arena, const store_decisions_page_t *page, err_t *err)
+{
+    store_decisions_t rows;
+    if (!store_decisions_list(governance->db, arena, page, &rows, err))
+        return NULL;
+    json_t *list = json_array(arena);
+    for (size_t i = 0; i < rows.count; i++) {
+        governance_decision_t decision = record_decision(arena, &rows.items[i]);
+        json_set(arena, json_push(arena, list, governance_decision_json(governance, arena, &decision)), "request",
+                 (json_t *)rows.items[i].request);
+    }
+    return list;
+}

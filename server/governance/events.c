@@ -1,0 +1,225 @@
+#include "governance/events.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "governance/internal.h"
+
+#include <math.h>
+
+#define REMEMBERED_SECONDS (2 * DAY_SECONDS)
+#define AUDITED_REJECTIONS 120 /* a minute: anyone can send one, and must not fill the disk */
+
+typedef struct {
+    governance_t *governance;
+    arena_t *arena;
+    governance_delivery_t *delivery;
+    const json_t *event;
+    const char *id;
+    governance_stop_t stop;
+    const char *stopped_by;
+} receipt_t;
+
+bool governance_event_verify(str_t secret, str_t signature, str_t body, double now, err_t *err)
+{
+    str_t time = STR_NONE, part;
+    int64_t seconds;
+    bool signs = false;
+    for (str_t rest = signature; rest.ptr && str_split(&rest, ',', &part);)
+        time = str_starts(str_trim(part), STR("t=")) ? str_slice(str_trim(part), 2, part.len) : time;
+    if (secret.len == 0 || !str_to_int(time, &seconds))
+        return err_set(err, ERR_DENIED,
+                       secret.len == 0 ? "this gateway has no " WEBHOOK_SECRET
+                                       : "the signature is missing or malformed");
+    buf_t message = {0};
+    buf_printf(&message, "%.*s.", STR_FMT(time));
+    buf_add(&message, body);
+    digest_t wanted = hmac_sha256(secret, buf_str(&message));
+    buf_free(&message);
+    for (str_t rest = signature; str_split(&rest, ',', &part);)
+        signs |= str_starts(str_trim(part), STR("v1=")) &&
+                 crypto_equal(str_slice(str_trim(part), 3, part.len), str_of(wanted.hex));
+    if (!signs)
+        return err_set(err, ERR_DENIED, "the signature is wrong");
+    return fabs(now - (double)seconds) <= GOVERNANCE_EVENT_MAX_SKEW ||
+           err_set(err, ERR_DENIED, "the signature is stale");
+}
+
+static bool audit(db_t *db, const receipt_t *receipt, const char *event, const char *result, err_t *err)
+{
+    json_t *detail = json_object(receipt->arena);
+    json_set(receipt->arena, detail, "result", json_cstr(receipt->arena, result));
+    json_set(receipt->arena, detail, "kind",
+             json_cstr(receipt->arena, governance_safe_line(receipt->governance, receipt->arena,
+                                                            json_as_str(json_get(receipt->event, "kind")))));
+    return store_audit_add(db, &(store_audit_t){event, NULL, receipt->id, detail}, err);
+}
+
+static bool may_audit_rejection(governance_t *governance)
+{
+    int64_t now = clock_monotonic_ms();
+    pthread_mutex_lock(&governance->lock);
+    if (now - governance->rejections_since > 60000) {
+        governance->rejections_since = now;
+        governance->rejections = 0;
+    }
+    bool may = ++governance->rejections <= AUDITED_REJECTIONS;
+    pthread_mutex_unlock(&governance->lock);
+    return may;
+}
+
+/* For an event that was not acted on. */
+static void turn_down(const receipt_t *receipt, int status, governance_total_t total, const char *why)
+{
+    static const char *const events[GOVERNANCE_TOTAL_COUNT] = {
+        [GOVERNANCE_EVENTS_REPEATED] = "governance.event_repeated",
+        [GOVERNANCE_EVENTS_REJECTED] = "governance.event_rejected",
+        [GOVERNANCE_EVENTS_FAILED] = "governance.event_failed"};
+    governance_t *governance = receipt->governance;
+    err_t err;
+    receipt->delivery->status = status;
+    receipt->delivery->result = arena_cstr(receipt->arena, str_of(why));
+    governance_count(governance, &governance->counters.totals[total], 1);
+    if ((status != 401 || may_audit_rejection(governance)) && !audit(governance->db, receipt, events[total], why, &err))
+        log_warn("could not audit an event", LOG_ERR(&err));
+}
+
+static bool store_accepted(db_t *db, void *context, err_t *err)
+{
+    receipt_t *receipt = context;
+    bool added;
+    return store_event_add(db, receipt->id, clock_now(), clock_now() - REMEMBERED_SECONDS, &added, err) &&
+           audit(db, receipt, "governance.event", receipt->delivery->result, err);
+}
+
+/* Only now is its id kept, so that one that failed is acted on when Tower sends it again. */
+static void accept_event(receipt_t *receipt, const char *result)
+{
+    governance_t *governance = receipt->governance;
+    err_t err;
+    receipt->delivery->result = result;
+    if (!db_transaction(governance->db, store_accepted, receipt, &err)) {
+        turn_down(receipt, 503, GOVERNANCE_EVENTS_FAILED, err.message);
+        return;
+    }
+    receipt->delivery->status = 200;
+    governance_count(governance, &governance->counters.totals[GOVERNANCE_EVENTS_ACCEPTED], 1);
+}
+
+static bool store_stop(db_t *db, void *context, err_t *err)
+{
+    receipt_t *receipt = context;
+    arena_t *arena = receipt->arena;
+    const governance_stop_t *stop = &receipt->stop;
+    store_decisions_t open;
+    json_t *detail = json_object(arena);
+    json_set(arena, detail, "session", json_cstr(arena, stop->session));
+    json_set(arena, detail, "run", json_cstr(arena, stop->run));
+    json_set(arena, detail, "reason", json_cstr(arena, stop->reason));
+    bool ok =
+        store_stop_add(db, stop->session, stop->run, stop->reason, err) &&
+        store_decisions_open(db, arena, stop->session, stop->run, &open, err) &&
+        store_audit_add(db, &(store_audit_t){"governance.run_stop", receipt->stopped_by, receipt->id, detail}, err);
+    for (size_t i = 0; ok && i < open.count; i++) {
+        store_decision_t *row = &open.items[i];
+        if (!stop->run || !row->run || strcmp(stop->run, row->run) == 0)
+            ok = record_close(db, arena, row, STORE_DECISION_STOPPED, receipt->stopped_by,
+                              arena_printf(arena, "The run was stopped: %s", stop->reason), err);
+    }
+    return ok;
+}
+
+static const char *id_at(arena_t *arena, const json_t *object, const char *name)
+{
+    return governance_is_id(json_as_str(json_get(object, name))) ? json_as_cstr(arena, json_get(object, name)) : NULL;
+}
+
+static void stop_run(receipt_t *receipt)
+{
+    governance_t *governance = receipt->governance;
+    arena_t *arena = receipt->arena;
+    const json_t *run = json_get(receipt->event, "run");
+    const char *reason = governance_safe_line(governance, arena, json_as_str(json_get(run, "reason")));
+    err_t err;
+    receipt->stop = (governance_stop_t){id_at(arena, run, "session"), id_at(arena, run, "run"),
+                                        reason && *reason ? reason : "by Tower"};
+    receipt->stopped_by = governance_safe_line(governance, arena, json_as_str(json_get(run, "stopped_by")));
+    if (!receipt->stop.session && !receipt->stop.run)
+        turn_down(receipt, 400, GOVERNANCE_EVENTS_REJECTED, "run.stop needs run.session or run.run");
+    else if (db_transaction(governance->db, store_stop, receipt, &err) &&
+             governance->options.on_stop(governance->options.context, &receipt->stop, &err))
+        accept_event(receipt, "stopped");
+    else
+        turn_down(receipt, 503, GOVERNANCE_EVENTS_FAILED, err.message);
+}
+
+static void reread(receipt_t *receipt)
+{
+    governance_t *governance = receipt->governance;
+    const json_t *approval = json_get(receipt->event, "approval");
+    const char *id = id_at(receipt->arena, approval, "id"), *key = id_at(receipt->arena, approval, "idempotency_key");
+    store_decision_t row = {0};
+    err_t err;
+    if (!id) {
+        turn_down(receipt, 400, GOVERNANCE_EVENTS_REJECTED, "the event has no approval.id");
+    } else if (!store_decision_of_approval(governance->db, receipt->arena, id, &row, &err) ||
+               (!row.key && key && !store_decision_get(governance->db, receipt->arena, key, &row, &err))) {
+        turn_down(receipt, 503, GOVERNANCE_EVENTS_FAILED, err.message);
+    } else if (!row.key || row.state != STORE_DECISION_PENDING || (row.judge != STORE_JUDGE_TOWER && !row.approval)) {
+        accept_event(receipt, "ignored: nothing waits for it");
+    } else {
+        receipt->delivery->key = row.key;
+        receipt->delivery->ticket = ticket_new(governance);
+        follow_read(governance, &row, receipt->delivery->ticket);
+    }
+}
+
+static void collect(receipt_t *receipt)
+{
+    governance_decision_t decision = {.key = receipt->delivery->key, .ticket = receipt->delivery->ticket};
+    if (!governance_collect(receipt->governance, receipt->arena, false, &decision))
+        return;
+    if (decision.failure && decision.failure != GOVERNANCE_DEADLINE)
+        turn_down(receipt, 503, GOVERNANCE_EVENTS_FAILED, decision.reason);
+    else
+        accept_event(receipt, "read again");
+}
+
+static bool is_signed(const receipt_t *receipt, err_t *err)
+{
+    governance_inputs_t inputs = governance_inputs(receipt->governance);
+    bool ok = governance_event_verify(secrets_get(inputs.secrets, WEBHOOK_SECRET), receipt->delivery->signature,
+                                      receipt->delivery->body, clock_now(), err);
+    governance_inputs_release(inputs);
+    return ok;
+}
+
+void governance_receive(governance_t *governance, arena_t *arena, governance_delivery_t *delivery)
+{
+    receipt_t receipt = {.governance = governance, .arena = arena, .delivery = delivery};
+    bool seen = false;
+    err_t err;
+    if (!delivery->ticket && !is_signed(&receipt, &err)) {
+        turn_down(&receipt, 401, GOVERNANCE_EVENTS_REJECTED, err.message);
+        return;
+    }
+    receipt.event = delivery->body.len <= GOVERNANCE_EVENT_MAX_BYTES ? json_parse(arena, delivery->body, &err) : NULL;
+    receipt.id = id_at(arena, receipt.event, "id");
+    str_t kind = json_as_str(json_get(receipt.event, "kind"));
+    if (delivery->ticket)
+        collect(&receipt);
+    else if (!receipt.id || !kind.ptr)
+        turn_down(&receipt, 400, GOVERNANCE_EVENTS_REJECTED,
+                  "an event is a JSON object of up to 64 KiB, with an id and a kind");
+    else if (!str_is(delivery->id, receipt.id))
+        turn_down(&receipt, 400, GOVERNANCE_EVENTS_REJECTED, "the event's id is not that of X-AW-Event-Id");
+    else if (!store_event_seen(governance->db, arena, receipt.id, &seen, &err))
+        turn_down(&receipt, 503, GOVERNANCE_EVENTS_FAILED, err.message);
+    else if (seen)
+        turn_down(&receipt, 200, GOVERNANCE_EVENTS_REPEATED, "ignored: it came before");
+    else if (str_is(kind, "run.stop"))
+        stop_run(&receipt);
+    else if (str_starts(kind, STR("approval.")))
+        reread(&receipt);
+    else
+        accept_event(&receipt, "ignored: an unknown kind");
+}

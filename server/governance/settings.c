@@ -1,0 +1,133 @@
+#include "governance/internal.h"
+
+#include <arpa/inet.h>
+#include <stdio.h>
+
+static bool is_loopback(str_t host)
+{
+    struct in_addr address;
+    char text[INET_ADDRSTRLEN] = "";
+    if (str_starts(host, STR("[::1]")))
+        return true;
+    host = str_slice(host, 0, str_find(host, STR(":")));
+    snprintf(text, sizeof text, "%.*s", STR_FMT(host));
+    return str_eq_nocase(host, STR("localhost")) ||
+           (host.len < sizeof text && inet_pton(AF_INET, text, &address) == 1 &&
+            ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET);
+}
+
+static bool has_any(str_t text, const char *bytes)
+{
+    for (; *bytes; bytes++) {
+        if (memchr(text.ptr, *bytes, text.len))
+            return true;
+    }
+    return false;
+}
+
+static bool check_url(const json_t *value, err_t *err)
+{
+    str_t url = json_as_str(value), rest = str_slice(url, str_find(url, STR("://")) + strlen("://"), url.len);
+    str_t host = str_slice(rest, 0, str_find(rest, STR("/")));
+    bool plain = str_starts_nocase(url, STR("http://"));
+    if ((!plain && !str_starts_nocase(url, STR("https://"))) || host.len == 0 || !governance_is_id(url) ||
+        has_any(url, "?#@\\"))
+        return err_set(err, ERR_USAGE,
+                       "give a URL such as https://tower.example.com, with no password, query or fragment");
+    return !plain || is_loopback(host) ||
+           err_set(err, ERR_USAGE, "plain http is accepted for loopback only; use https");
+}
+
+static bool check_kinds(const json_t *value, err_t *err)
+{
+    governance_kind_t kind;
+    for (size_t i = 0; i < json_count(value); i++) {
+        if (!governance_kind_parse(value->members[i].key, &kind, err))
+            return false;
+    }
+    return true;
+}
+
+const config_setting_t governance_settings[] = {
+    {.key = "governance.mode",
+     .flag = "governance",
+     .variable = "HANGAR_GOVERNANCE",
+     .type = CONFIG_CHOICE,
+     .choices = GOVERNANCE_MODE_CHOICES,
+     .fallback = "off",
+     .help = "Who decides: the local rules (off), they with Tower asked beside them (shadow), or Tower (enforce)."},
+    {.key = "governance.modes",
+     .flag = "governance-modes",
+     .variable = "HANGAR_GOVERNANCE_MODES",
+     .type = CONFIG_MAP,
+     .choices = GOVERNANCE_MODE_CHOICES,
+     .example = "{tool.call: shadow, landing.approve: enforce}",
+     .help = "The mode of each kind of decision that differs from that.",
+     .check = check_kinds},
+    {.key = "governance.url",
+     .flag = "governance-url",
+     .variable = "HANGAR_GOVERNANCE_URL",
+     .type = CONFIG_TEXT,
+     .example = "https://tower.example.com",
+     .help = "Where the decision point, Tower, is.",
+     .check = check_url},
+    {.key = "governance.credential",
+     .variable = "HANGAR_GOVERNANCE_CREDENTIAL",
+     .type = CONFIG_SECRET,
+     .example = "TOWER_KEY",
+     .help = "The name of the secret that holds the service key. Without one, the gateway gets a passport."},
+    {.key = "governance.issuer",
+     .variable = "HANGAR_GOVERNANCE_ISSUER",
+     .type = CONFIG_TEXT,
+     .example = "https://gateway.example.com:8788",
+     .help = "The issuer of the tokens that are exchanged for passports. By default the gateway's URL."},
+    {.key = "governance.shadow_sample",
+     .variable = "HANGAR_GOVERNANCE_SHADOW_SAMPLE",
+     .type = CONFIG_NUMBER,
+     .fallback = "1",
+     .max = 1,
+     .help = "The share of tool calls in shadow mode that Tower is asked about."},
+    {.key = "governance.suspend_after",
+     .flag = "suspend-after",
+     .variable = "TAPEGATE_SUSPEND_AFTER",
+     .type = CONFIG_DURATION,
+     .fallback = "60s",
+     .max = 3000000,
+     .help = "How long a tool call waits for a person before it is paused. Its approval then stays open for a day. 0 "
+             "is never."},
+    {.key = "governance.approval_timeout",
+     .flag = "approval-timeout",
+     .variable = "TAPEGATE_APPROVAL_TIMEOUT",
+     .type = CONFIG_DURATION,
+     .fallback = "10m",
+     .min = 1,
+     .max = 3000000,
+     .help = "How long a tool call waits before it is denied and its approval withdrawn, unless it is paused sooner."},
+    {.key = "governance.max_pending",
+     .variable = "TAPEGATE_MAX_PENDING",
+     .type = CONFIG_INT,
+     .fallback = "16",
+     .min = 1,
+     .help = "The most tool calls of one grant that may wait for approval. More are denied."},
+    {.key = "governance.timeout",
+     .variable = "TAPEGATE_GOVERNANCE_TIMEOUT",
+     .type = CONFIG_DURATION,
+     .fallback = "5s",
+     .min = 1,
+     .max = 30000,
+     .help = "How long one question to Tower may take in all. Connecting may take two fifths of it."},
+    {.key = "governance.poll",
+     .variable = "TAPEGATE_GOVERNANCE_POLL",
+     .type = CONFIG_DURATION,
+     .fallback = "2s",
+     .min = 1,
+     .max = 60000,
+     .help = "The first wait before a pending decision is read again. It doubles up to thirty times that."},
+    {.key = "governance.breaker",
+     .variable = "TAPEGATE_GOVERNANCE_BREAKER",
+     .type = CONFIG_DURATION,
+     .fallback = "30s",
+     .min = 1,
+     .help = "How long Tower is left alone once it has been unavailable five times within 30 s."},
+    {0},
+};

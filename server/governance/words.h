@@ -1,0 +1,85 @@
+/* The closed vocabularies of governance, and what follows from each word. */
+#pragma once
+
+#include "base/err.h"
+
+#define GOVERNANCE_WIRE_VERSION "hangar.decision/v1"
+#define GOVERNANCE_WIRE_PREFIX "hangar." /* before a kind's name, on the wire */
+#define GOVERNANCE_MODE_CHOICES "off|shadow|enforce"
+
+typedef enum {
+    GOVERNANCE_JOB_RELEASE,
+    GOVERNANCE_TOOL_CALL,
+    GOVERNANCE_LANDING_APPROVE,
+    GOVERNANCE_EGRESS_REQUEST,
+    GOVERNANCE_SECRET_REQUEST,
+    GOVERNANCE_KIND_COUNT,
+} governance_kind_t;
+
+/* From the weakest to the strictest. */
+typedef enum {
+    GOVERNANCE_OFF,
+    GOVERNANCE_SHADOW,
+    GOVERNANCE_ENFORCE,
+    GOVERNANCE_MODE_COUNT,
+} governance_mode_t;
+
+/* What is zeroed denies. */
+typedef enum {
+    GOVERNANCE_DENY,
+    GOVERNANCE_WAIT,
+    GOVERNANCE_ALLOW,
+    GOVERNANCE_OUTCOME_COUNT,
+} governance_outcome_t;
+
+typedef enum {
+    GOVERNANCE_FAIL_CLOSED,
+    GOVERNANCE_LOCAL,
+    GOVERNANCE_WORKSPACE, /* Tower */
+    GOVERNANCE_SOURCE_COUNT,
+} governance_source_t;
+
+typedef enum {
+    GOVERNANCE_NO_FAILURE,
+    GOVERNANCE_UNREACHABLE,
+    GOVERNANCE_TIMEOUT,
+    GOVERNANCE_SERVER_ERROR,
+    GOVERNANCE_RATE_LIMITED,
+    GOVERNANCE_AUTH,
+    GOVERNANCE_CONTRACT,
+    GOVERNANCE_MALFORMED,
+    GOVERNANCE_CIRCUIT_OPEN,
+    GOVERNANCE_DEADLINE,
+    GOVERNANCE_POLICY,     /* a Lua rule failed */
+    GOVERNANCE_OVERLOADED, /* too many calls to Tower at once */
+    GOVERNANCE_INTERNAL,   /* the store failed */
+    GOVERNANCE_FAILURE_COUNT,
+} governance_failure_t;
+
+/* A row of the fail-closed table. It has no way to say "allow". */
+typedef struct {
+    const char *name, *reason;
+    bool retryable;                     /* Tower is asked again in the background */
+    bool unavailable;                   /* it counts toward opening the breaker */
+    bool contract;                      /* a bug on one side, audited as governance.contract_error */
+    bool denies[GOVERNANCE_KIND_COUNT]; /* otherwise that kind waits */
+} governance_failure_row_t;
+
+extern const governance_failure_row_t governance_failures[GOVERNANCE_FAILURE_COUNT];
+extern const char *const governance_kind_names[GOVERNANCE_KIND_COUNT];
+extern const char *const governance_mode_names[GOVERNANCE_MODE_COUNT];
+extern const char *const governance_outcome_names[GOVERNANCE_OUTCOME_COUNT];
+extern const char *const governance_source_names[GOVERNANCE_SOURCE_COUNT];
+
+/* In any letter case; a kind with or without the wire's prefix. ERR_USAGE lists the known ones. */
+bool governance_kind_parse(str_t name, governance_kind_t *kind, err_t *err);
+bool governance_mode_parse(str_t name, governance_mode_t *mode, err_t *err);
+
+/* NULL is no failure; an unknown name is an internal one. */
+governance_failure_t governance_failure_of(const char *name);
+
+/* Whether `text` is one of `choices`, as in "a|b|c". */
+bool governance_is_one_of(str_t text, const char *choices);
+
+/* 1 to 256 visible ASCII characters: safe in a header, a log and a terminal. */
+bool governance_is_id(str_t text);
