@@ -242,13 +242,21 @@ static void clean_up(job_t *job, bool ran)
 bool rerun(cli_t *cli, const rerun_source_t *source, rerun_t *rerun, err_t *err)
 {
     job_t job = {.cli = cli, .arena = cli->arena, .source = source, .rerun = rerun};
+    /* Held back while there is a copy to remove. */
+    sigset_t interruptions, before;
+    sigemptyset(&interruptions);
+    harness_add_interruptions(&interruptions);
+    pthread_sigmask(SIG_BLOCK, &interruptions, &before);
     bool started =
         rerun_make_place(cli, source, rerun, &job.place, err) && open_gateway(&job, err) && start_replay(&job, err);
-    bool ran = started && keep_start(&job, err) && prepare_launch(&job, err) && run_agent(&job, err) &&
-               has_a_result(&job, err);
+    bool ran =
+        started && keep_start(&job, err) && prepare_launch(&job, err) &&
+        (sigtimedwait(&interruptions, NULL, &(struct timespec){0}) < 0 || err_set(err, ERR_FAILED, "interrupted")) &&
+        run_agent(&job, err) && has_a_result(&job, err);
     bool ended = ran && end_replay(&job, err);
     if (started && !ran)
         abandon_replay(&job);
     clean_up(&job, ran);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return ended;
 }

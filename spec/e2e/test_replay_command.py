@@ -170,6 +170,13 @@ class Endings(Commands):
             self.assertEqual((process.wait(1).stdout, process.stderr), ("", "tapegate: interrupted after 2 steps\n"))
             self.assertEqual(list(self.data.glob("replays/*")), [])
 
+    def test_an_interruption_while_the_copy_is_made_leaves_no_copy(self):
+        self.record_commands("true")
+        script = f'#!/bin/sh\ncase "$*" in *read-tree*) kill -INT $PPID;; esac\nexec {shutil.which("git")} "$@"\n'
+        (git := self.write("bin/git", script)).chmod(0o755)
+        done = self.tapegate("replay", "last", env={"PATH": f"{git.parent}:{self.env['PATH']}"}, status=1)
+        self.assertEqual((done.stderr, list(self.data.glob("replays/*"))), ("tapegate: interrupted\n", []))
+
     def test_a_command_that_fails_after_its_last_call_fails_the_replay_unless_it_did_so_before(self):
         failing = ["--", "sh", "-c", 'python3 "$0" Go; exit 7', AGENT[1]]
         self.record_commands("true")
