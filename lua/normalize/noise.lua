@@ -102,7 +102,12 @@ return {
     ([[%s(?:d%s\K%s[\d.,]++[KMG]?|[-l]%s\K%s(?=\d))]]):format(LINE_START, MODE, OWNER, MODE, OWNER)
   ),
   in_output("date", "date", "Dates as `date`, `ls -l`, `git log`, HTTP and ISO 8601 write them", DATE),
-  in_output("clock", "time", "Times of day with seconds", [[(?<![\w:])[0-2]\d:[0-5]\d:[0-6]\d(?:[.,]\d{1,9})?(?!\w|:\w)]]),
+  in_output(
+    "clock",
+    "time",
+    "Times of day with seconds",
+    [[(?<![\w:])[0-2]\d:[0-5]\d:[0-6]\d(?:[.,]\d{1,9})?(?!\w|:\w)]]
+  ),
   in_output(
     "unix-time",
     "time",

@@ -24,11 +24,7 @@ return {
     pattern = ("-----BEGIN %s(?:%s|%s)"):format(KEY_LABEL, WHOLE_KEY, CUT_KEY),
     secret = true,
   },
-  labelled(
-    "kubeconfig-key",
-    "A kubeconfig's client key",
-    "client-key-data" .. IS .. [[([A-Za-z0-9+/]{40,}+={0,2})]]
-  ),
+  labelled("kubeconfig-key", "A kubeconfig's client key", "client-key-data" .. IS .. [[([A-Za-z0-9+/]{40,}+={0,2})]]),
   labelled(
     "url-password",
     "The password in a URL",

@@ -24,7 +24,11 @@ return {
     name = "cache-marker",
     description = "Drops cache_control from messages, where it moves with every call",
     api = { "anthropic-messages", "openai-chat" },
-    at = { "messages.*.cache_control", "messages.*.content.*.cache_control", "messages.*.content.*.content.*.cache_control" },
+    at = {
+      "messages.*.cache_control",
+      "messages.*.content.*.cache_control",
+      "messages.*.content.*.content.*.cache_control",
+    },
     drop = true,
   },
   {

@@ -15,10 +15,7 @@ local responses = {
   name = "openai-responses",
   description = "OpenAI's Responses API",
   model_field = "model",
-  opaque_request = paths.join(
-    paths.under({ "input.*" }, OPAQUE_IN_ITEM),
-    { "tools.*.input_image_mask.image_url" }
-  ),
+  opaque_request = paths.join(paths.under({ "input.*" }, OPAQUE_IN_ITEM), { "tools.*.input_image_mask.image_url" }),
   opaque_answer = paths.join(
     paths.under({ "output.*", "item", "response.output.*" }, OPAQUE_IN_ITEM),
     { "partial_image_b64" }

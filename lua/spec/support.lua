@@ -257,7 +257,13 @@ function spec.uncovered(site_only)
     local shown = entry.shown
     if (entry.site or not site_only) and not (shown.matches and shown.leaves) then
       local lack = shown.matches and " of what it leaves alone" or shown.leaves and " of what it matches" or ""
-      local line = ("%s:%d: the %s %s has no passing spec%s"):format(entry.file, entry.line, entry.type, entry.name, lack)
+      local line = ("%s:%d: the %s %s has no passing spec%s"):format(
+        entry.file,
+        entry.line,
+        entry.type,
+        entry.name,
+        lack
+      )
       table.insert(lines, line)
     end
   end

@@ -6,7 +6,8 @@
 #define PAGE 100
 #define MAX_WAIT_SECONDS 3600
 
-static const api_field_t withdraw_fields[] = {{.name = "reason", .type = API_TEXT}, {.name = "v", .type = API_TEXT}, {0}};
+static const api_field_t withdraw_fields[] = {
+    {.name = "reason", .type = API_TEXT}, {.name = "v", .type = API_TEXT}, {0}};
 
 static bool reply_with(api_request_t *request, const governance_decision_t *decision)
 {
@@ -27,9 +28,11 @@ static void take_traceparent(const api_request_t *request, json_t *body)
     arena_t *arena = request->arena;
     str_t header = api_header(request, "traceparent");
     json_t *correlation = json_get(body, "correlation");
-    if (!governance_is_traceparent(header) || (correlation && correlation->type != JSON_OBJECT) || json_get(correlation, "traceparent"))
+    if (!governance_is_traceparent(header) || (correlation && correlation->type != JSON_OBJECT) ||
+        json_get(correlation, "traceparent"))
         return;
-    json_set(arena, correlation ? correlation : json_set(arena, body, "correlation", json_object(arena)), "traceparent", json_string(arena, header));
+    json_set(arena, correlation ? correlation : json_set(arena, body, "correlation", json_object(arena)), "traceparent",
+             json_string(arena, header));
 }
 
 static bool decide(api_request_t *request, err_t *err)
@@ -40,7 +43,8 @@ static bool decide(api_request_t *request, err_t *err)
         if (!body)
             return false;
         take_traceparent(request, body);
-        if (!governance_ask(api_governance(request), request->arena, body, &(governance_caller_t){.token = request->token, .spend = true}, request->state, err))
+        if (!governance_ask(api_governance(request), request->arena, body,
+                            &(governance_caller_t){.token = request->token, .spend = true}, request->state, err))
             return false;
     }
     return reply_when_answered(request, true);
@@ -51,7 +55,8 @@ static bool sign(api_request_t *request, err_t *err)
     if (!request->state) {
         const json_t *signer = api_body(request, NULL, err);
         request->state = ARENA_NEW(request->arena, governance_decision_t);
-        if (!signer || !governance_sign(api_governance(request), request->arena, api_param(request, "key"), signer, request->token, request->state, err))
+        if (!signer || !governance_sign(api_governance(request), request->arena, api_param(request, "key"), signer,
+                                        request->token, request->state, err))
             return false;
     }
     return reply_when_answered(request, false);
@@ -84,7 +89,8 @@ static bool withdraw(api_request_t *request, err_t *err)
 static bool list_decisions(api_request_t *request, err_t *err)
 {
     arena_t *arena = request->arena;
-    store_decisions_page_t page = {api_query(request, "state"), api_query(request, "session"), api_query(request, "run"), api_query(request, "after"), 0};
+    store_decisions_page_t page = {api_query(request, "state"), api_query(request, "session"),
+                                   api_query(request, "run"), api_query(request, "after"), 0};
     store_decision_state_t state;
     int64_t limit = PAGE;
     if (page.state && !store_decision_state_parse(str_of(page.state), &state))
@@ -92,8 +98,10 @@ static bool list_decisions(api_request_t *request, err_t *err)
     if (!api_query_int(request, "limit", 1, STORE_DECISIONS_MAX_PAGE, &limit, err))
         return false;
     page.limit = (size_t)limit;
-    json_t *answer = json_object(arena), *list = json_set(arena, answer, "decisions", governance_list(api_governance(request), arena, &page, err));
-    json_set(arena, answer, "next", json_count(list) == page.limit ? json_get(json_at(list, page.limit - 1), "key") : json_null(arena));
+    json_t *answer = json_object(arena),
+           *list = json_set(arena, answer, "decisions", governance_list(api_governance(request), arena, &page, err));
+    json_set(arena, answer, "next",
+             json_count(list) == page.limit ? json_get(json_at(list, page.limit - 1), "key") : json_null(arena));
     return list && api_reply(request, 200, answer);
 }
 
@@ -103,7 +111,9 @@ static bool receive_event(api_request_t *request, err_t *err)
     governance_delivery_t *delivery = request->state;
     if (!delivery) {
         delivery = request->state = ARENA_NEW(request->arena, governance_delivery_t);
-        *delivery = (governance_delivery_t){.signature = api_header(request, "x-aw-signature"), .id = api_header(request, "x-aw-event-id"), .body = request->body};
+        *delivery = (governance_delivery_t){.signature = api_header(request, "x-aw-signature"),
+                                            .id = api_header(request, "x-aw-event-id"),
+                                            .body = request->body};
     }
     governance_receive(api_governance(request), request->arena, delivery);
     if (delivery->status == 0)
@@ -119,8 +129,10 @@ const api_route_t api_routes_decisions[] = {
     {"POST", "/api/decisions", API_OPERATOR, decide, .summary = "Ask for a decision, and spend a tool call's allow"},
     {"GET", "/api/decisions", API_VIEWER, list_decisions, .summary = "List decisions, newest first"},
     {"GET", "/api/decisions/{key}", API_VIEWER, read_decision, .summary = "Read a decision, or wait for it to settle"},
-    {"POST", "/api/decisions/{key}/sign", API_OPERATOR, sign, .summary = "Approve or reject a decision, and spend nothing"},
+    {"POST", "/api/decisions/{key}/sign", API_OPERATOR, sign,
+     .summary = "Approve or reject a decision, and spend nothing"},
     {"POST", "/api/decisions/{key}/withdraw", API_OPERATOR, withdraw, .summary = "Withdraw a decision"},
-    {"POST", "/api/governance/events", API_ANYONE, receive_event, .summary = "Take a signed event from Tower", .port = API_MODEL_PORT},
+    {"POST", "/api/governance/events", API_ANYONE, receive_event, .summary = "Take a signed event from Tower",
+     .port = API_MODEL_PORT},
     {0},
 };

@@ -1,9 +1,11 @@
 #include "api/governance.h"
 #include "governance/admin.h"
 
-static const api_field_t mode_fields[] = {{.name = "default", .type = API_TEXT}, {.name = "kinds", .type = API_OBJECT}, {0}};
+static const api_field_t mode_fields[] = {
+    {.name = "default", .type = API_TEXT}, {.name = "kinds", .type = API_OBJECT}, {0}};
 static const api_field_t confirm_fields[] = {{.name = "id", .type = API_TEXT}, {0}};
-static const api_field_t glass_fields[] = {{.name = "until", .type = API_TEXT, .required = true}, {.name = "reason", .type = API_TEXT, .required = true}, {0}};
+static const api_field_t glass_fields[] = {
+    {.name = "until", .type = API_TEXT, .required = true}, {.name = "reason", .type = API_TEXT, .required = true}, {0}};
 
 static bool reply_if(api_request_t *request, int status, const json_t *answer)
 {
@@ -23,14 +25,18 @@ static bool get_modes(api_request_t *request, err_t *err)
 static bool put_modes(api_request_t *request, err_t *err)
 {
     const json_t *body = api_body(request, mode_fields, err);
-    const json_t *modes = body ? governance_modes_change(api_governance(request), request->arena, body, request->token, err) : NULL;
+    const json_t *modes =
+        body ? governance_modes_change(api_governance(request), request->arena, body, request->token, err) : NULL;
     return reply_if(request, json_is(json_get(modes, "pending"), JSON_OBJECT) ? 202 : 200, modes);
 }
 
 static bool confirm_modes(api_request_t *request, err_t *err)
 {
     const json_t *body = api_body(request, confirm_fields, err);
-    return body && reply_if(request, 200, governance_modes_confirm(api_governance(request), request->arena, json_as_cstr(request->arena, json_get(body, "id")), request->token, err));
+    return body &&
+           reply_if(request, 200,
+                    governance_modes_confirm(api_governance(request), request->arena,
+                                             json_as_cstr(request->arena, json_get(body, "id")), request->token, err));
 }
 
 static bool get_glass(api_request_t *request, err_t *err)
@@ -41,19 +47,25 @@ static bool get_glass(api_request_t *request, err_t *err)
 static bool start_glass(api_request_t *request, err_t *err)
 {
     const json_t *body = api_body(request, glass_fields, err);
-    return body && reply_if(request, 202, governance_break_glass_start(api_governance(request), request->arena, json_as_str(json_get(body, "until")),
-                                                                       json_as_str(json_get(body, "reason")), request->token, err));
+    return body && reply_if(request, 202,
+                            governance_break_glass_start(api_governance(request), request->arena,
+                                                         json_as_str(json_get(body, "until")),
+                                                         json_as_str(json_get(body, "reason")), request->token, err));
 }
 
 static bool confirm_glass(api_request_t *request, err_t *err)
 {
     const json_t *body = api_body(request, confirm_fields, err);
-    return body && reply_if(request, 200, governance_break_glass_confirm(api_governance(request), request->arena, json_as_cstr(request->arena, json_get(body, "id")), request->token, err));
+    return body && reply_if(request, 200,
+                            governance_break_glass_confirm(api_governance(request), request->arena,
+                                                           json_as_cstr(request->arena, json_get(body, "id")),
+                                                           request->token, err));
 }
 
 static bool end_glass(api_request_t *request, err_t *err)
 {
-    return reply_if(request, 200, governance_break_glass_end(api_governance(request), request->arena, request->token, err));
+    return reply_if(request, 200,
+                    governance_break_glass_end(api_governance(request), request->arena, request->token, err));
 }
 
 static bool get_keys(api_request_t *request, err_t *err)
@@ -68,15 +80,20 @@ static bool get_discovery(api_request_t *request, err_t *err)
 }
 
 const api_route_t api_routes_governance[] = {
-    {"GET", "/api/governance/status", API_VIEWER, get_status, .summary = "Read modes, break-glass, the breaker and what is owed to Tower"},
+    {"GET", "/api/governance/status", API_VIEWER, get_status,
+     .summary = "Read modes, break-glass, the breaker and what is owed to Tower"},
     {"GET", "/api/governance/mode", API_VIEWER, get_modes, .summary = "Read the modes in force"},
     {"PUT", "/api/governance/mode", API_ADMIN, put_modes, .summary = "Change modes"},
-    {"POST", "/api/governance/mode/confirm", API_ADMIN, confirm_modes, .summary = "Confirm another admin's change of modes"},
+    {"POST", "/api/governance/mode/confirm", API_ADMIN, confirm_modes,
+     .summary = "Confirm another admin's change of modes"},
     {"GET", "/api/governance/break-glass", API_VIEWER, get_glass, .summary = "Read the state of break-glass"},
     {"POST", "/api/governance/break-glass", API_ADMIN, start_glass, .summary = "Ask for break-glass"},
-    {"POST", "/api/governance/break-glass/confirm", API_ADMIN, confirm_glass, .summary = "Confirm another admin's break-glass"},
+    {"POST", "/api/governance/break-glass/confirm", API_ADMIN, confirm_glass,
+     .summary = "Confirm another admin's break-glass"},
     {"DELETE", "/api/governance/break-glass", API_ADMIN, end_glass, .summary = "End break-glass"},
-    {"GET", "/.well-known/jwks.json", API_ANYONE, get_keys, .summary = "Read the key of the gateway's own tokens", .port = API_BOTH_PORTS},
-    {"GET", "/.well-known/openid-configuration", API_ANYONE, get_discovery, .summary = "Find that key", .port = API_BOTH_PORTS},
+    {"GET", "/.well-known/jwks.json", API_ANYONE, get_keys, .summary = "Read the key of the gateway's own tokens",
+     .port = API_BOTH_PORTS},
+    {"GET", "/.well-known/openid-configuration", API_ANYONE, get_discovery, .summary = "Find that key",
+     .port = API_BOTH_PORTS},
     {0},
 };

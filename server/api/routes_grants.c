@@ -84,7 +84,8 @@ static bool add_grant(api_request_t *request, err_t *err)
         return false;
     if (approvals.ptr && !governance_is_one_of(approvals, "ask|auto"))
         return err_set(err, ERR_USAGE, "approvals must be ask or auto");
-    if (wanted.fields.harness && (str_is(approvals, "ask") || api_governs_tools(request->api, arena)))
+    if (wanted.fields.harness &&
+        ((approvals.ptr && str_is(approvals, "ask")) || api_governs_tools(request->api, arena)))
         json_set(arena, (json_t *)wanted.fields.options, "hook", json_bool(arena, true));
     if (!gateway_grant_add(request->gateway, arena, &wanted, &granted, err))
         return false;

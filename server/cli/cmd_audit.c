@@ -8,13 +8,18 @@ static bool list(cli_t *cli, err_t *err)
     arena_t *arena = cli->arena;
     int64_t limit = USUAL_LIMIT;
     db_t *db = cli_flag_int(cli, "limit", 1, STORE_AUDIT_MAX_PAGE, &limit, err) ? cli_store(cli, err) : NULL;
-    const json_t *entries = db ? store_audit_list(db, arena, &(store_audit_page_t){.event = cli_flag(cli, "event"), .limit = (size_t)limit}, err) : NULL;
+    const json_t *entries =
+        db ? store_audit_list(db, arena, &(store_audit_page_t){.event = cli_flag(cli, "event"), .limit = (size_t)limit},
+                              err)
+           : NULL;
     cli_table_t table = {0};
     CLI_ROW(arena, &table, "SEQ", "WHEN", "EVENT", "BY", "SUBJECT");
     for (size_t i = 0; i < json_count(entries); i++) {
         const json_t *entry = json_at(entries, i), *at = json_get(entry, "at");
-        CLI_ROW(arena, &table, json_text(arena, json_get(entry, "seq")).ptr, json_is(at, JSON_STRING) ? json_as_cstr(arena, at) : cli_time(arena, json_as_double(at, 0)),
-                json_as_cstr(arena, json_get(entry, "event")), json_as_cstr(arena, json_get(entry, "actor")), json_as_cstr(arena, json_get(entry, "subject")));
+        CLI_ROW(arena, &table, json_text(arena, json_get(entry, "seq")).ptr,
+                json_is(at, JSON_STRING) ? json_as_cstr(arena, at) : cli_time(arena, json_as_double(at, 0)),
+                json_as_cstr(arena, json_get(entry, "event")), json_as_cstr(arena, json_get(entry, "actor")),
+                json_as_cstr(arena, json_get(entry, "subject")));
     }
     if (entries && cli->json)
         cli_print_json(entries);
@@ -30,7 +35,8 @@ static bool verify(cli_t *cli, err_t *err)
     if (chain && cli->json)
         cli_print_json(chain);
     else if (chain)
-        cli_print(str_of(arena_printf(cli->arena, "whole, %s entries, head %.*s\n", cli_count(cli->arena, json_as_int(json_get(chain, "entries"), 0)),
+        cli_print(str_of(arena_printf(cli->arena, "whole, %s entries, head %.*s\n",
+                                      cli_count(cli->arena, json_as_int(json_get(chain, "entries"), 0)),
                                       STR_FMT(json_as_str(json_get(chain, "head"))))));
     return chain != NULL;
 }
@@ -42,10 +48,16 @@ static const cli_flag_t flags[] = {
 };
 
 static const cli_command_t subcommands[] = {
-    {.name = "ls", .summary = "List entries, newest first", .examples = "tapegate audit ls --event governance", .flags = flags, .json = true, .run = list},
+    {.name = "ls",
+     .summary = "List entries, newest first",
+     .examples = "tapegate audit ls --event governance",
+     .flags = flags,
+     .json = true,
+     .run = list},
     {.name = "verify",
      .summary = "Check the log's chain, and print its head",
-     .description = "Keep the head elsewhere: a chain alone does not show that its end was cut off or that all of it was rewritten.",
+     .description = "Keep the head elsewhere: a chain alone does not show that its end was cut off or that all of it "
+                    "was rewritten.",
      .examples = "tapegate audit verify",
      .json = true,
      .run = verify},

@@ -1,3 +1,5 @@
+#include <math.h>
+
 #include "base/clock.h"
 #include "base/utf8.h"
 #include "cli/remote.h"
@@ -11,24 +13,31 @@
 static const char *at(const cli_t *cli, const json_t *value, const char *path)
 {
     const json_t *found = json_path_get(value, str_of(path));
-    return !found || found->type == JSON_NULL ? NULL : cli_printable(cli->arena, found->type == JSON_STRING ? found->text : json_text(cli->arena, found));
+    return !found || found->type == JSON_NULL
+               ? NULL
+               : cli_printable(cli->arena, found->type == JSON_STRING ? found->text : json_text(cli->arena, found));
 }
 
 static void describe_modes(const cli_t *cli, buf_t *out, const json_t *modes)
 {
     const json_t *kinds = json_get(modes, "kinds");
     for (size_t i = 0; json_is(kinds, JSON_OBJECT) && i < kinds->count; i++)
-        buf_printf(out, "%-17s%s\n", cli_printable(cli->arena, kinds->members[i].key), cli_printable(cli->arena, json_as_str(kinds->members[i].value)));
+        buf_printf(out, "%-17s%s\n", cli_printable(cli->arena, kinds->members[i].key),
+                   cli_printable(cli->arena, json_as_str(kinds->members[i].value)));
     if (at(cli, modes, "pending"))
-        buf_printf(out, "Waiting for a second admin to run `tapegate governance confirm`: %s asked for %s\n", at(cli, modes, "pending.by"), at(cli, modes, "pending.change"));
+        buf_printf(out, "Waiting for a second admin to run `tapegate governance confirm`: %s asked for %s\n",
+                   at(cli, modes, "pending.by"), at(cli, modes, "pending.change"));
 }
 
 static void describe_glass(const cli_t *cli, buf_t *out, const json_t *glass)
 {
     buf_printf(out, "%-17s%s", "break-glass", at(cli, glass, "state"));
     if (at(cli, glass, "until"))
-        buf_printf(out, " until %s, asked for by %s: %s", at(cli, glass, "until"), at(cli, glass, "by"), at(cli, glass, "reason"));
-    buf_add(out, str_is(json_as_str(json_get(glass, "state")), "pending") ? STR("\nA second admin must run `tapegate governance confirm`.\n") : STR("\n"));
+        buf_printf(out, " until %s, asked for by %s: %s", at(cli, glass, "until"), at(cli, glass, "by"),
+                   at(cli, glass, "reason"));
+    buf_add(out, str_is(json_as_str(json_get(glass, "state")), "pending")
+                     ? STR("\nA second admin must run `tapegate governance confirm`.\n")
+                     : STR("\n"));
 }
 
 static void describe_status(const cli_t *cli, buf_t *out, const json_t *status)
@@ -38,10 +47,12 @@ static void describe_status(const cli_t *cli, buf_t *out, const json_t *status)
     describe_glass(cli, out, json_get(status, "break_glass"));
     if (at(cli, status, "url"))
         buf_printf(out, "%-17s%s (breaker %s)\n", "Tower", at(cli, status, "url"), at(cli, status, "breaker"));
-    buf_printf(out, "%-17s%s\n%-17s%s\n", "pending", at(cli, status, "pending"), "queued records", at(cli, status, "queued"));
+    buf_printf(out, "%-17s%s\n%-17s%s\n", "pending", at(cli, status, "pending"), "queued records",
+               at(cli, status, "queued"));
     for (size_t i = 0; i < json_count(queue); i++) {
         const char *error = at(cli, json_at(queue, i), "error");
-        buf_printf(out, "  %s of %s%s%s\n", at(cli, json_at(queue, i), "type"), at(cli, json_at(queue, i), "key"), error ? ": " : "", error ? error : "");
+        buf_printf(out, "  %s of %s%s%s\n", at(cli, json_at(queue, i), "type"), at(cli, json_at(queue, i), "key"),
+                   error ? ": " : "", error ? error : "");
     }
 }
 
@@ -54,13 +65,15 @@ static void describe_decision(const cli_t *cli, buf_t *out, const json_t *decisi
 
 static void describe_pending(const cli_t *cli, buf_t *out, const json_t *page)
 {
-    static const char *const facts[][2] = {{"for", "request.requester.*"},      {"in", "request.subject.repo"},     {"tool", "request.action.tool"},
-                                           {"host", "request.action.host"},     {"secret", "request.action.secret"}, {"detail", "request.action.detail"},
-                                           {"flagged", "request.action.risky"}, {"approval", "approval_id"},         {"state", "reason"}};
+    static const char *const facts[][2] = {
+        {"for", "request.requester.*"},      {"in", "request.subject.repo"},      {"tool", "request.action.tool"},
+        {"host", "request.action.host"},     {"secret", "request.action.secret"}, {"detail", "request.action.detail"},
+        {"flagged", "request.action.risky"}, {"approval", "approval_id"},         {"state", "reason"}};
     const json_t *decisions = json_get(page, "decisions");
     for (size_t i = 0; i < json_count(decisions); i++) {
         const json_t *decision = json_at(decisions, i);
-        buf_printf(out, "%s%s (%s, since %s)\n", i > 0 ? "\n" : "", at(cli, decision, "key"), at(cli, decision, "kind"), at(cli, decision, "asked_at"));
+        buf_printf(out, "%s%s (%s, since %s)\n", i > 0 ? "\n" : "", at(cli, decision, "key"), at(cli, decision, "kind"),
+                   at(cli, decision, "asked_at"));
         for (size_t j = 0; j < COUNT_OF(facts); j++) {
             if (at(cli, decision, facts[j][1]))
                 buf_printf(out, "  %-10s%s\n", facts[j][0], at(cli, decision, facts[j][1]));
@@ -100,9 +113,12 @@ static bool mode(cli_t *cli, err_t *err)
         else if (equals == STR_NOT_FOUND)
             json_set(arena, change, "default", json_string(arena, word));
         else
-            json_set_str(arena, kinds, str_slice(word, 0, equals), json_string(arena, str_slice(word, equals + 1, word.len)));
+            json_set_str(arena, kinds, str_slice(word, 0, equals),
+                         json_string(arena, str_slice(word, equals + 1, word.len)));
     }
-    return report(cli, cli->arg_count > 0 ? cli_remote(cli, "PUT", MODE, change, err) : cli_remote(cli, "GET", MODE, NULL, err), describe_modes);
+    return report(
+        cli, cli->arg_count > 0 ? cli_remote(cli, "PUT", MODE, change, err) : cli_remote(cli, "GET", MODE, NULL, err),
+        describe_modes);
 }
 
 static bool go_local(cli_t *cli, err_t *err)
@@ -113,16 +129,19 @@ static bool go_local(cli_t *cli, err_t *err)
         return err_set(err, ERR_USAGE, "give --until and --reason");
     const json_t *ms = config_parse(arena, &(config_setting_t){.type = CONFIG_DURATION}, str_of(until), err);
     json_t *body = json_object(arena);
-    json_set(arena, body, "until", json_cstr(arena, ms ? clock_format(arena, (double)((int64_t)clock_now() + json_as_int(ms, 0) / 1000)) : until));
+    json_set(arena, body, "until",
+             json_cstr(arena, ms ? clock_format(arena, floor(clock_now() + json_as_double(ms, 0) / 1000)) : until));
     json_set(arena, body, "reason", json_cstr(arena, cli_flag(cli, "reason")));
     return report(cli, cli_remote(cli, "POST", GLASS, body, err), describe_glass);
 }
 
 static bool confirm(cli_t *cli, err_t *err)
 {
-    const json_t *now = cli_remote(cli, "GET", "/api/governance/status", NULL, err), *glass = json_get(now, "break_glass");
+    const json_t *now = cli_remote(cli, "GET", "/api/governance/status", NULL, err),
+                 *glass = json_get(now, "break_glass");
     const char *named = cli->arg_count > 0 ? cli->args[0] : NULL;
-    bool glass_waits = str_is(json_as_str(json_get(glass, "state")), "pending"), mode_waits = at(cli, now, "modes.pending");
+    bool glass_waits = str_is(json_as_str(json_get(glass, "state")), "pending"),
+         mode_waits = at(cli, now, "modes.pending");
     if (!now)
         return false;
     if (named ? strcmp(named, "mode") != 0 && strcmp(named, "break-glass") != 0 : glass_waits && mode_waits)
@@ -132,7 +151,8 @@ static bool confirm(cli_t *cli, err_t *err)
     bool of_mode = named ? strcmp(named, "mode") == 0 : mode_waits;
     json_t *body = json_object(cli->arena);
     json_set(cli->arena, body, "id", json_path_get(now, of_mode ? STR("modes.pending.id") : STR("break_glass.id")));
-    return report(cli, cli_remote(cli, "POST", of_mode ? MODE "/confirm" : GLASS "/confirm", body, err), of_mode ? describe_modes : describe_glass);
+    return report(cli, cli_remote(cli, "POST", of_mode ? MODE "/confirm" : GLASS "/confirm", body, err),
+                  of_mode ? describe_modes : describe_glass);
 }
 
 static bool end(cli_t *cli, err_t *err)
@@ -150,34 +170,46 @@ static bool sign(cli_t *cli, err_t *err)
     bool approves = strcmp(cli->command->name, "approve") == 0;
     json_t *signer = json_object(cli->arena);
     json_set(cli->arena, signer, "verdict", json_cstr(cli->arena, approves ? "approve" : "reject"));
-    const json_t *decision = cli_remote(cli, "POST", arena_printf(cli->arena, "/api/decisions/%s/sign", cli_escaped(cli->arena, cli->args[0])), signer, err);
+    const json_t *decision = cli_remote(
+        cli, "POST", arena_printf(cli->arena, "/api/decisions/%s/sign", cli_escaped(cli->arena, cli->args[0])), signer,
+        err);
     bool denied = str_is(json_as_str(json_get(decision, "outcome")), "deny");
     cli->status = at(cli, decision, "failure") || denied == approves ? CLI_EXIT_FAILED : 0;
     return report(cli, decision, describe_decision);
 }
 
 static const cli_flag_t local_flags[] = {
-    {.name = "until", .value = "TIME", .help = "When it ends, at most 24 hours from now: as in 2h, or 2026-10-17T14:05:00Z."},
+    {.name = "until",
+     .value = "TIME",
+     .help = "When it ends, at most 24 hours from now: as in 2h, or 2026-10-17T14:05:00Z."},
     {.name = "reason", .value = "TEXT", .help = "Why, for the audit log."},
     {0},
 };
 
-#define SUBCOMMAND(word, function, ...) {.name = word, .run = function, .settings = SETTINGS, .json = true, __VA_ARGS__}
+#define SUBCOMMAND(word, function, ...)                                                                                \
+    {                                                                                                                  \
+        .name = word, .run = function, .settings = SETTINGS, .json = true, __VA_ARGS__                                 \
+    }
 
 static const cli_command_t subcommands[] = {
-    SUBCOMMAND("status", status, .summary = "Show modes, break-glass, and what is pending or owed to Tower", .examples = "tapegate governance status"),
+    SUBCOMMAND("status", status, .summary = "Show modes, break-glass, and what is pending or owed to Tower",
+               .examples = "tapegate governance status"),
     SUBCOMMAND("mode", mode, .summary = "Show or change modes", .usage = "[MODE] [KIND=MODE]...", .max_args = CLI_ANY,
-               .description = "A mode is off, shadow or enforce. Taking a kind out of enforce waits for a second admin.",
+               .description =
+                   "A mode is off, shadow or enforce. Taking a kind out of enforce waits for a second admin.",
                .examples = "tapegate governance mode shadow\ntapegate governance mode tool.call=enforce"),
-    SUBCOMMAND("local", go_local, .summary = "Ask for break-glass: the local rules decide what Tower would", .usage = "--until TIME --reason TEXT",
-               .flags = local_flags, .examples = "tapegate governance local --until 2h --reason 'Tower is down'"),
-    SUBCOMMAND("confirm", confirm, .summary = "As a second admin, confirm break-glass or a change of mode", .usage = "[mode|break-glass]", .max_args = 1,
-               .examples = "tapegate governance confirm"),
+    SUBCOMMAND("local", go_local, .summary = "Ask for break-glass: the local rules decide what Tower would",
+               .usage = "--until TIME --reason TEXT", .flags = local_flags,
+               .examples = "tapegate governance local --until 2h --reason 'Tower is down'"),
+    SUBCOMMAND("confirm", confirm, .summary = "As a second admin, confirm break-glass or a change of mode",
+               .usage = "[mode|break-glass]", .max_args = 1, .examples = "tapegate governance confirm"),
     SUBCOMMAND("end", end, .summary = "End break-glass", .examples = "tapegate governance end"),
-    SUBCOMMAND("pending", pending, .summary = "List the decisions that wait", .examples = "tapegate governance pending"),
-    SUBCOMMAND("approve", sign, .summary = "Approve a decision, as your token's person", .usage = "KEY", .min_args = 1, .max_args = 1,
-               .examples = "tapegate governance approve hangar:job:j-9:release"),
-    SUBCOMMAND("deny", sign, .summary = "Reject a decision", .usage = "KEY", .min_args = 1, .max_args = 1, .examples = "tapegate governance deny hangar:job:j-9:release"),
+    SUBCOMMAND("pending", pending, .summary = "List the decisions that wait",
+               .examples = "tapegate governance pending"),
+    SUBCOMMAND("approve", sign, .summary = "Approve a decision, as your token's person", .usage = "KEY", .min_args = 1,
+               .max_args = 1, .examples = "tapegate governance approve hangar:job:j-9:release"),
+    SUBCOMMAND("deny", sign, .summary = "Reject a decision", .usage = "KEY", .min_args = 1, .max_args = 1,
+               .examples = "tapegate governance deny hangar:job:j-9:release"),
     {0},
 };
 

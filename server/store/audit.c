@@ -8,7 +8,13 @@
 #define SELECT_ENTRIES "SELECT seq, event, subject, entry, hash FROM audit "
 #define IN_PAGE "seq > $1 AND seq < $2 AND ($3 = '' OR event = $3 OR substr(event, 1, length($3) + 1) = $3 || '.') "
 
-enum { SEQ, EVENT, SUBJECT, ENTRY, HASH };
+enum {
+    SEQ,
+    EVENT,
+    SUBJECT,
+    ENTRY,
+    HASH
+};
 
 typedef struct {
     arena_t arena;

@@ -361,7 +361,8 @@ bool store_run_check_seal(const store_run_t *run, const json_t *index, bool seal
     return true;
 }
 
-bool store_runs_open_in(db_t *db, arena_t *arena, const char *session_id, const char *run_id, str_list_t *names, err_t *err)
+bool store_runs_open_in(db_t *db, arena_t *arena, const char *session_id, const char *run_id, str_list_t *names,
+                        err_t *err)
 {
     return query_names(db, arena,
                        "SELECT name FROM runs WHERE delivered = 0 AND finished_at IS NULL"

@@ -80,7 +80,8 @@ bool store_runs_older(db_t *db, arena_t *arena, double before, str_list_t *names
 bool store_runs_of_sandbox(db_t *db, arena_t *arena, const char *sandbox_id, str_list_t *names, err_t *err);
 
 /* Open runs of a session, with that run_id; either may be NULL for any. */
-bool store_runs_open_in(db_t *db, arena_t *arena, const char *session_id, const char *run_id, str_list_t *names, err_t *err);
+bool store_runs_open_in(db_t *db, arena_t *arena, const char *session_id, const char *run_id, str_list_t *names,
+                        err_t *err);
 
 bool store_runs_use_rules(db_t *db, const char *digest, bool *used, err_t *err);
 json_t *store_run_json(arena_t *arena, const store_run_t *run);

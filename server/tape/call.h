@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     const char *api; /* the name of the route's wire format */
     str_t method;
-    str_t path; /* after /model/{provider}, without the query */
+    str_t path;                   /* after /model/{provider}, without the query */
     const tape_header_t *headers; /* those for which tape_wants_header is true; others are ignored */
     size_t header_count;
     str_t body;

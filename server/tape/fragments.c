@@ -20,8 +20,8 @@ static size_t step_end(str_t path, size_t start)
     return start;
 }
 
-/* A `by` path is read from the last value that it shares with the rule's own path, so that a `*` means the same child in
- * both. `done` is how much of the path leads to `value`. */
+/* A `by` path is read from the last value that it shares with the rule's own path, so that a `*` means the same child
+ * in both. `done` is how much of the path leads to `value`. */
 static void add_to_key(search_t *search, const json_t *value, size_t done)
 {
     str_t path = search->rule->path;

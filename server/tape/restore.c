@@ -114,7 +114,8 @@ static void add_origins(building_t *building, const tape_part_t *part, str_t fie
         }
         origin_t origin = {field, item, (*count)++, seen.value.len};
         add_origin(building, seen.value, origin);
-        for (size_t segments = MIN_SEGMENTS, length = 0; length < seen.value.len && segments < MAX_SEGMENTS; segments++) {
+        for (size_t segments = MIN_SEGMENTS, length = 0; length < seen.value.len && segments < MAX_SEGMENTS;
+             segments++) {
             length = tape_segments_length(seen.value, segments);
             add_origin(building, str_slice(seen.value, 0, length), origin);
         }

@@ -58,8 +58,8 @@ bool tape_seal_trust_file(arena_t *arena, const char *path, str_list_t *trusted,
             continue;
         if (!read_key(line, key))
             return err_set(err, ERR_USAGE,
-                           "%s:%d: a key is \"" KEY_PREFIX "\" and 64 hex digits, as `tapegate seal-key` prints it", path,
-                           number);
+                           "%s:%d: a key is \"" KEY_PREFIX "\" and 64 hex digits, as `tapegate seal-key` prints it",
+                           path, number);
         LIST_PUSH(arena, trusted, hex_text(arena, KEY_PREFIX, key, sizeof key));
     }
     return true;

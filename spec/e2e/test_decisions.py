@@ -5,7 +5,7 @@ import json
 import time
 import urllib.parse
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 from support import KEYS, KINDS, REMOVED, Reply, fetch, question, wait_until
 from support.governed import APPROVE, REJECT, Governed
@@ -16,7 +16,7 @@ ALLOW = {"v": V, "decision": "allow", "receipt": "RC-1", "status": "allowed"}
 
 
 def soon(seconds):
-    return datetime.fromtimestamp(time.time() + seconds, timezone.utc).isoformat()
+    return datetime.fromtimestamp(time.time() + seconds, UTC).isoformat()
 
 
 def hang(request):
@@ -40,7 +40,10 @@ class FailingClosed(Governed):
             (lambda _: Reply({"decision": "deny"}, 503), "server_error", True),
             (lambda _: Reply(ALLOW, 429), "rate_limited", True),
             *((lambda _, s=status: Reply(ALLOW, s), "auth", False) for status in (401, 403)),
-            *((lambda _, s=status: Reply(ALLOW, s, {"location": "/"}), "contract", False) for status in (400, 404, 302, 201)),
+            *(
+                (lambda _, s=status: Reply(ALLOW, s, {"location": "/"}), "contract", False)
+                for status in (400, 404, 302, 201)
+            ),
             (lambda _: Reply("<html>allow"), "malformed", False),
             (lambda _: Reply(ALLOW | {"receipt": None}), "malformed", False),
             (lambda _: Reply({"decision": "wait"}), "malformed", False),
@@ -54,7 +57,9 @@ class FailingClosed(Governed):
                     wait_until(lambda: self.decide(question())["source"] == "workspace", "the breaker to close")
                     self.tower.fault = fault
                     key = self.assertFailsClosed(kind, failure, retryable)["idempotency_key"]
-                    self.assertEqual(len(self.audited("governance.contract_error", key)), failure in ("contract", "malformed"))
+                    self.assertEqual(
+                        len(self.audited("governance.contract_error", key)), failure in ("contract", "malformed")
+                    )
                     tries = [r for r in self.tower.requests if r.headers["idempotency-key"] == key]
                     self.assertEqual(len(tries), 2 if failure == "auth" and fault(None).status == 401 else 1)
 
@@ -94,8 +99,12 @@ class FailingClosed(Governed):
         waiting = [(asked := question(kind, deadline=soon(1.5)), self.decide(asked)) for kind in KINDS]
         for asked, first in waiting:
             decision = self.read(asked, 60)
-            self.assertEqual([decision[key] for key in ("outcome", "status", "failure")], ["deny", "expired", "deadline"])
-            wait_until(lambda a=first["approval_id"]: self.tower.approvals[a]["status"] == "withdrawn", "the withdrawal")
+            self.assertEqual(
+                [decision[key] for key in ("outcome", "status", "failure")], ["deny", "expired", "deadline"]
+            )
+            wait_until(
+                lambda a=first["approval_id"]: self.tower.approvals[a]["status"] == "withdrawn", "the withdrawal"
+            )
 
     def test_an_approval_that_tower_lost_is_asked_for_again(self):
         self.start()
@@ -131,7 +140,9 @@ class Asking(Governed):
     def test_what_goes_on_the_wire(self):
         self.start()
         detail = f"start {KEYS['openai']} " + "é" * 5000 + " end"
-        asked = question("tool.call", action={"tool": "Bash", "detail": detail}, correlation={"traceparent": TRACE, "turn": 3})
+        asked = question(
+            "tool.call", action={"tool": "Bash", "detail": detail}, correlation={"traceparent": TRACE, "turn": 3}
+        )
         self.tower.policy = "allow"
         decision, request = self.decide(asked), self.tower.requests[0]
         headers = [request.headers[name] for name in ("authorization", "idempotency-key", "traceparent")]
@@ -139,22 +150,36 @@ class Asking(Governed):
         sent = request.json["action"].pop("detail")
         self.assertEqual(request.json, asked | {"action": {"tool": "Bash"}})
         self.assertTrue(len(sent) <= 2000 and sent.startswith(f"start {REMOVED}") and sent.endswith("é end"))
-        self.assertEqual(decision["attestation"], f"{self.tower.listener.url}/v1/receipts/{decision['receipt']}/attestation")
+        self.assertEqual(
+            decision["attestation"], f"{self.tower.listener.url}/v1/receipts/{decision['receipt']}/attestation"
+        )
         self.assertNotStored(SERVICE_KEY, KEYS["openai"])
 
     def test_a_malformed_request_names_its_field(self):
         self.start()
-        cases = {"kind": "hangar.nap", "v": "v2", "deadline": "2026-10-17 14:05", "requestor": {}, "idempotency_key": "a\nb"}
+        cases = {
+            "kind": "hangar.nap",
+            "v": "v2",
+            "deadline": "2026-10-17 14:05",
+            "requestor": {},
+            "idempotency_key": "a\nb",
+        }
         cases |= {"action": {"args_hash": "ABC"}, "signer": {"verdict": "maybe"}, "subject": {"files": ["a"] * 301}}
         for field, value in cases.items():
-            self.assertIn(field, self.server.api("POST", "/api/decisions", question() | {field: value}).expect(400).text)
+            self.assertIn(
+                field, self.server.api("POST", "/api/decisions", question() | {field: value}).expect(400).text
+            )
         self.decide(asked := question(action={"host": "a"}))
         self.server.api("POST", "/api/decisions", asked | {"action": {"host": "b"}}).expect(409)
         self.server.api("GET", "/api/decisions/unknown").expect(404)
 
     def test_a_wait_is_polled_until_it_settles_and_binds_its_key_unless_nobody_decided(self):
         self.start()
-        for decision, status, again in (("allow", None, "allow"), ("deny", "blocked", "deny"), ("deny", "expired", "wait")):
+        for decision, status, again in (
+            ("allow", None, "allow"),
+            ("deny", "blocked", "deny"),
+            ("deny", "expired", "wait"),
+        ):
             first = self.decide(asked := question())
             self.assertEqual((first["outcome"], self.decide(asked)["approval_id"]), ("wait", first["approval_id"]))
             self.tower.settle(first["approval_id"], decision, status)
@@ -179,14 +204,18 @@ class Asking(Governed):
         self.assertEqual(self.tower.approvals, {})
         self.assertEqual(self.decide(question(signer=REJECT), dana)["outcome"], "deny")
         self.decide(asked := question())
-        self.assertIn("receipt RC-", self.server.tapegate("governance", "approve", asked["idempotency_key"], token=dana).stdout)
+        self.assertIn(
+            "receipt RC-", self.server.tapegate("governance", "approve", asked["idempotency_key"], token=dana).stdout
+        )
         signer = [r.json["signer"] for r in self.tower.requests if b"approve" in r.body][0]
         self.assertEqual(signer, {"person": "p-1", "email": "dana@example.com", "via": "rest", "verdict": "approve"})
 
     def test_a_signer_whom_tower_refuses_does_not_close_the_approval(self):
         self.start()
         approval = self.decide(asked := question())["approval_id"]
-        self.tower.fault = lambda r: b"signer" in r.body and Reply({"decision": "deny", "status": "denied", "approval": approval})
+        self.tower.fault = lambda r: (
+            b"signer" in r.body and Reply({"decision": "deny", "status": "denied", "approval": approval})
+        )
         self.assertEqual(self.decide(asked | {"signer": APPROVE})["outcome"], "deny")
         self.tower.settle(approval, "allow")
         self.assertEqual(self.read(asked, 60)["outcome"], "allow")
@@ -210,12 +239,24 @@ class Asking(Governed):
 
         header, claims, signature = (base64.urlsafe_b64decode(part + "==") for part in tokens[0].split("."))
         header, claims = json.loads(header), json.loads(claims)
-        wanted = [self.server.url, "hangar:control-plane", self.tower.listener.url + "/oauth/token", claims["iat"] + 300]
+        wanted = [
+            self.server.url,
+            "hangar:control-plane",
+            self.tower.listener.url + "/oauth/token",
+            claims["iat"] + 300,
+        ]
         self.assertEqual([claims[name] for name in ("iss", "sub", "aud", "exp")], wanted)
         key = fetch("GET", self.server.url + "/.well-known/jwks.json").expect(200).json["keys"][0]
         self.assertEqual((header["alg"], header["kid"]), ("EdDSA", key["kid"]))
-        der = self.write("key.der", bytes.fromhex("302a300506032b6570032100") + base64.urlsafe_b64decode(key["x"] + "=="))
-        files = ["-in", self.write("message", tokens[0].rpartition(".")[0]), "-sigfile", self.write("signature", signature)]
+        der = self.write(
+            "key.der", bytes.fromhex("302a300506032b6570032100") + base64.urlsafe_b64decode(key["x"] + "==")
+        )
+        files = [
+            "-in",
+            self.write("message", tokens[0].rpartition(".")[0]),
+            "-sigfile",
+            self.write("signature", signature),
+        ]
         self.spawn("openssl", "pkeyutl", "-verify", "-rawin", "-pubin", "-keyform", "DER", "-inkey", der, *files).wait()
 
 
@@ -225,7 +266,11 @@ class Events(Governed):
         self.start(TAPEGATE_GOVERNANCE_POLL="60s")
 
     def decided(self, approval, number=1):
-        return {"id": f"ev-{number}", "kind": "approval.decided", "approval": {"id": approval, "status": "approved", "receipt": "RC-x"}}
+        return {
+            "id": f"ev-{number}",
+            "kind": "approval.decided",
+            "approval": {"id": approval, "status": "approved", "receipt": "RC-x"},
+        }
 
     def test_an_event_wakes_the_waiter_and_is_only_a_hint(self):
         approval = self.decide(asked := question())["approval_id"]
@@ -239,11 +284,18 @@ class Events(Governed):
         self.tower.fault = None
         self.tower.push(self.server, self.decided(approval, 2)).expect(200)
         self.assertEqual(waiter.result()["receipt"], f"RC-{approval}")
-        self.assertEqual([len(self.audited(f"governance.event{end}")) for end in ("", "_repeated", "_failed")], [2, 1, 1])
+        self.assertEqual(
+            [len(self.audited(f"governance.event{end}")) for end in ("", "_repeated", "_failed")], [2, 1, 1]
+        )
 
     def test_bad_events_are_refused_and_audited(self):
         event = self.decided("A-0")
-        for options, status in (({"age": 310}, 401), ({"age": -310}, 401), ({"secret": "other"}, 401), ({"event_id": "ev-2"}, 400)):
+        for options, status in (
+            ({"age": 310}, 401),
+            ({"age": -310}, 401),
+            ({"secret": "other"}, 401),
+            ({"event_id": "ev-2"}, 400),
+        ):
             self.tower.push(self.server, event, **options).expect(status)
         self.tower.push(self.server, "{", event_id="ev-1").expect(400)
         fetch("POST", self.server.url + "/api/governance/events", event).expect(401)
@@ -255,7 +307,11 @@ class Events(Governed):
         self.provider.answer = lambda request: hang(request) and None
         in_flight = ThreadPoolExecutor().submit(grant.ask)
         wait_until(lambda: self.provider.requests, "the call")
-        stop = {"id": "ev-1", "kind": "run.stop", "run": {"session": "s", "run": "r", "stopped_by": "dana", "reason": "looping"}}
+        stop = {
+            "id": "ev-1",
+            "kind": "run.stop",
+            "run": {"session": "s", "run": "r", "stopped_by": "dana", "reason": "looping"},
+        }
         self.tower.push(self.server, stop).expect(200)
         self.assertIn("looping", in_flight.result().expect(403).text)
         self.tower.settle(approval, "allow")

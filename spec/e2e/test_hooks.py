@@ -15,7 +15,11 @@ class Hooks(Governed):
     def hook(self, grant, command=PUSH, tool="Bash", harness="claude-code", **fields):
         """None if the call may run, and else the reason."""
         body = {"tool_name": tool, "tool_input": {"command": command}, "tool_use_id": "toolu_01Hooked"} | fields
-        answer = fetch("POST", f"{self.server.url}/hooks/{harness}", body, {"authorization": f"Bearer {grant.token}"}).expect(200).json
+        answer = (
+            fetch("POST", f"{self.server.url}/hooks/{harness}", body, {"authorization": f"Bearer {grant.token}"})
+            .expect(200)
+            .json
+        )
         if harness == "gemini-cli":
             return answer and answer["decision"] == "deny" and answer["reason"] or None
         return answer["hookSpecificOutput"]["permissionDecisionReason"] if answer else None
@@ -28,12 +32,22 @@ class Hooks(Governed):
         for harness in ("claude-code", "codex", "gemini-cli"):
             self.assertEqual(self.hook(grant, harness=harness, **forged), "Tower says deny.")
         (asked,) = (request.json for request in self.tower.requests)
-        args_hash = hashlib.sha256(json.dumps({"command": PUSH}, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
-        self.assertEqual(asked["action"], {"tool": "Bash", "args_hash": args_hash, "detail": PUSH, "risky": "git push to a protected branch"})
-        self.assertEqual((asked["requester"], asked["subject"]["session"], asked["context"]), ({"email": "sam@example.com"}, "s", {"tainted": False}))
+        args_hash = hashlib.sha256(
+            json.dumps({"command": PUSH}, sort_keys=True, separators=(",", ":")).encode()
+        ).hexdigest()
+        self.assertEqual(
+            asked["action"],
+            {"tool": "Bash", "args_hash": args_hash, "detail": PUSH, "risky": "git push to a protected branch"},
+        )
+        self.assertEqual(
+            (asked["requester"], asked["subject"]["session"], asked["context"]),
+            ({"email": "sam@example.com"}, "s", {"tainted": False}),
+        )
         self.assertRegex(asked["idempotency_key"], r"^hangar:session:s:tool:ap-\w{12}$")
         self.assertIn("could not decide", self.hook(grant, tool=None))
-        fetch("POST", self.server.url + "/hooks/claude-code", {}, {"authorization": f"Bearer {self.server.token}"}).expect(401)
+        fetch(
+            "POST", self.server.url + "/hooks/claude-code", {}, {"authorization": f"Bearer {self.server.token}"}
+        ).expect(401)
 
     def test_without_enforce_a_call_waits_only_when_approvals_are_asked_for(self):
         for mode in ("off", "shadow"):
@@ -89,7 +103,9 @@ class Hooks(Governed):
         grant = self.start().grant()
         self.assertIsNone(self.hook(grant, **call_of(grant)))
         tape = grant.finish()
-        self.assertRegex(self.tapegate("show", "last").stdout, r"(?s)Step 1.*allowed +Bash.*receipt RC-A-\d+ http\S+/attestation")
+        self.assertRegex(
+            self.tapegate("show", "last").stdout, r"(?s)Step 1.*allowed +Bash.*receipt RC-A-\d+ http\S+/attestation"
+        )
 
         self.tower.policy, replay = "deny", self.server.replay(tape.run)
         self.assertIsNotNone(self.hook(replay))

@@ -18,7 +18,9 @@ class LocalRules(Governed):
             self.assertEqual([decision[key] for key in ("outcome", "source", "receipt")], ["wait", "local", None])
             listed = self.server.tapegate("governance", "pending").stdout
             self.assertTrue(asked["idempotency_key"] in listed and "\x1b" not in listed)
-            self.server.tapegate("governance", "approve" if kind != "secret.request" else "deny", asked["idempotency_key"])
+            self.server.tapegate(
+                "governance", "approve" if kind != "secret.request" else "deny", asked["idempotency_key"]
+            )
             self.assertEqual(self.decide(asked)["outcome"], "allow" if kind != "secret.request" else "deny")
 
     def test_nobody_approves_their_own_work_under_any_id_in_any_mode(self):
@@ -31,7 +33,9 @@ class LocalRules(Governed):
                 bare = question(key=asked["idempotency_key"])
                 for token, named in ((sam, {}), (door, {"person": "p-1"}), (door, {"external": "github:7"})):
                     self.assertEqual(self.decide(bare | {"signer": APPROVE | named}, token)["rule"], "no-self-approval")
-                self.server.api("POST", "/api/decisions", bare | {"signer": APPROVE | {"person": "dana"}}, sam).expect(403)
+                self.server.api("POST", "/api/decisions", bare | {"signer": APPROVE | {"person": "dana"}}, sam).expect(
+                    403
+                )
                 self.assertEqual(self.decide(bare | {"signer": APPROVE | {"person": "dana"}}, door)["outcome"], "allow")
             self.server.stop()
 
@@ -64,13 +68,22 @@ class Modes(Governed):
 
     def test_shadow_changes_no_outcome_and_reports_disagreements(self):
         self.start("shadow", HANGAR_GOVERNANCE_SHADOW_SAMPLE="0")
-        self.assertEqual([self.decide(each)["outcome"] for each in (question(), question("tool.call", signer=APPROVE))], ["wait", "allow"])
+        self.assertEqual(
+            [self.decide(each)["outcome"] for each in (question(), question("tool.call", signer=APPROVE))],
+            ["wait", "allow"],
+        )
         self.assertEqual(self.decide(question(signer=APPROVE))["outcome"], "allow")
         found = wait_until(lambda: self.audited("governance.disagree"), "the disagreement")
-        self.assertEqual([(e["detail"]["local"]["outcome"], e["detail"]["remote"]["outcome"]) for e in found], [("allow", "wait")])
+        self.assertEqual(
+            [(e["detail"]["local"]["outcome"], e["detail"]["remote"]["outcome"]) for e in found], [("allow", "wait")]
+        )
         metric = 'hangar_governance_disagreements_total{kind="job.release"} 1\n'
-        wait_until(lambda: metric in self.server.api("GET", "/metrics").text and len(self.tower.requests) == 2, "the metric")
-        self.assertEqual([(r.json["kind"], r.json["dry_run"]) for r in self.tower.requests], [("hangar.job.release", True)] * 2)
+        wait_until(
+            lambda: metric in self.server.api("GET", "/metrics").text and len(self.tower.requests) == 2, "the metric"
+        )
+        self.assertEqual(
+            [(r.json["kind"], r.json["dry_run"]) for r in self.tower.requests], [("hangar.job.release", True)] * 2
+        )
 
     def test_at_most_eight_shadows_are_in_flight(self):
         self.start("shadow", TAPEGATE_GOVERNANCE_TIMEOUT="30s")
@@ -86,8 +99,13 @@ class Modes(Governed):
         for bad in ({"kinds": {"nap": "off"}}, {"default": "on"}, {}):
             server.api("PUT", MODE, bad).expect(400)
         kinds = server.api("PUT", MODE, {"default": "enforce"}, first).expect(200).json["kinds"]
-        self.assertEqual((kinds["tool.call"], kinds["job.release"], self.decide(local)["status"]), ("enforce", "shadow", "spent"))
-        self.assertEqual([self.decide(question("egress.request", earlier["idempotency_key"]))[k] for k in ("outcome", "source")], ["wait", "workspace"])
+        self.assertEqual(
+            (kinds["tool.call"], kinds["job.release"], self.decide(local)["status"]), ("enforce", "shadow", "spent")
+        )
+        self.assertEqual(
+            [self.decide(question("egress.request", earlier["idempotency_key"]))[k] for k in ("outcome", "source")],
+            ["wait", "workspace"],
+        )
         for weaker in ({"default": "shadow"}, {"kinds": {"tool.call": "off"}}):
             server.api("PUT", MODE, weaker, first).expect(202)
             for token in (first, alias, server.add_token(f"operator{len(str(weaker))}", "operator")):
@@ -98,7 +116,10 @@ class Modes(Governed):
         self.assertEqual(len(self.audited("governance.mode")), 2)
 
     def test_a_policy_routes_and_one_that_fails_enforces(self):
-        routing = 'function(f) if f.repo == "bad" then error("no") end return (f.tainted or f.repo == "prod") and "enforce" or nil end'
+        routing = """function(f)
+          if f.repo == "bad" then error("no") end
+          return (f.tainted or f.repo == "prod") and "enforce" or nil
+        end"""
         self.write("site/policies/modes.lua", f'return {{ {{ name = "mine", policy = "mode", decide = {routing} }} }}')
         self.start("off", "--site-rules", self.dir / "site")
         self.assertEqual(self.decide(question(subject={"repo": "toy"}))["source"], "local")
@@ -122,7 +143,9 @@ class BreakGlass(Governed):
         self.assertTrue(self.server.api("POST", GLASS + "/confirm", token=self.second).expect(200).json["active"])
         self.assertEqual(self.decide(asked := question())["source"], "local")
         wait_until(lambda: len(self.audited("governance.break_glass")) == 3, "its end")
-        self.assertEqual([entry["detail"]["phase"] for entry in self.audited("governance.break_glass")], ["start", "confirm", "end"])
+        self.assertEqual(
+            [entry["detail"]["phase"] for entry in self.audited("governance.break_glass")], ["start", "confirm", "end"]
+        )
         wait_until(lambda: self.read(asked)["source"] == "workspace", "Tower to be asked")
 
     def test_after_a_kill_each_pending_decision_and_queued_record_settles_once(self):
@@ -132,7 +155,10 @@ class BreakGlass(Governed):
         self.server.tapegate("governance", "confirm", token=self.second)
         local = [waiting.pop()[0], question("landing.approve")]
         for asked in local:
-            self.assertEqual([self.decide(asked | {"signer": APPROVE})[k] for k in ("outcome", "source", "receipt")], ["allow", "local", None])
+            self.assertEqual(
+                [self.decide(asked | {"signer": APPROVE})[k] for k in ("outcome", "source", "receipt")],
+                ["allow", "local", None],
+            )
         self.server.restart(kill=True)
         self.assertEqual((self.status()["queued"], self.status()["break_glass"]["active"]), (2, True))
         self.assertIn(local[1]["idempotency_key"], self.server.tapegate("governance", "status").stdout)
@@ -148,9 +174,16 @@ class BreakGlass(Governed):
         threading.Timer(0.3, started.set).start()
         self.decide(new := question())
         reads = [n for n, request in enumerate(self.tower.requests) if request.method == "GET"][: len(waiting)]
-        self.assertLess(reads[-1], next(n for n, r in enumerate(self.tower.requests) if r.headers["idempotency-key"] == new["idempotency_key"]))
+        self.assertLess(
+            reads[-1],
+            next(
+                n for n, r in enumerate(self.tower.requests) if r.headers["idempotency-key"] == new["idempotency_key"]
+            ),
+        )
         wait_until(lambda: self.status()["queued"] == 0, "the records to be sent")
-        self.assertEqual(sorted(r["idempotency_key"] for r in self.tower.records), sorted(a["idempotency_key"] for a in local))
+        self.assertEqual(
+            sorted(r["idempotency_key"] for r in self.tower.records), sorted(a["idempotency_key"] for a in local)
+        )
         self.assertEqual(set(self.tower.records[0]["recorded"]), {"decided_by", "decision", "rule", "at"})
         for asked in [*local, *(asked for asked, _ in waiting)]:
             self.assertTrue(self.read(asked, 60)["receipt"])

@@ -83,7 +83,12 @@ local BODIES = {
     in_list("messages", nil),
     in_list("messages", said("user", "<task-notification>done")),
   },
-  { "codex-metadata", { model = "m", client_metadata = { a = 1 } }, { model = "m" }, { input = { { client_metadata = 1 } } } },
+  {
+    "codex-metadata",
+    { model = "m", client_metadata = { a = 1 } },
+    { model = "m" },
+    { input = { { client_metadata = 1 } } },
+  },
   {
     "gemini-mcp-tools",
     { tools = { { functionDeclarations = { { name = "glob" }, { name = "mcp_jira_get" } } } } },

@@ -3,7 +3,7 @@ local spec = require("tapegate.spec")
 
 local function from(alphabet)
   return function(count)
-    return alphabet:rep(count // #alphabet + 1):sub(1, count)
+    return alphabet:rep(math.ceil(count / #alphabet)):sub(1, count)
   end
 end
 
@@ -81,7 +81,12 @@ local IN_CONTEXT = {
   { "connection-password", "Server=db;Password=%s;", "s3cr3tPw", "Server=db;Password={0};" },
   { "npmrc-token", "//example.com/:_authToken=%s\n", mixed(36), "//example.com/:_authToken=${NPM_TOKEN}" },
   { "docker-auth", '{"auth": "%s"}', mixed(40), '{"auth": "required"}' },
-  { "slack-webhook", "https://hooks.slack.com/services/%s", "T0A1B2C3/B0A1B2C3/" .. mixed(24), "hooks.slack.com/services/" },
+  {
+    "slack-webhook",
+    "https://hooks.slack.com/services/%s",
+    "T0A1B2C3/B0A1B2C3/" .. mixed(24),
+    "hooks.slack.com/services/",
+  },
   { "discord-webhook", "https://discord.com/api/webhooks/123/%s", mixed(68), "discord.com/api/webhooks/123/token" },
 }
 

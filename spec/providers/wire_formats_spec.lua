@@ -16,13 +16,17 @@ local FORMATS = {
   },
   ["openai-chat"] = {
     answer = {
-      choices = { { message = { tool_calls = { { id = "a", ["function"] = { name = "sh", arguments = '{"command":"ls"}' } } } } } },
+      choices = {
+        { message = { tool_calls = { { id = "a", ["function"] = { name = "sh", arguments = '{"command":"ls"}' } } } } },
+      },
     },
     result = { role = "tool", tool_call_id = "a", content = "a.txt" },
     output_at = "/content",
   },
   ["gemini-generate"] = {
-    answer = { candidates = { { content = { parts = { { functionCall = { name = "sh", args = { command = "ls" } } } } } } } },
+    answer = {
+      candidates = { { content = { parts = { { functionCall = { name = "sh", args = { command = "ls" } } } } } } },
+    },
     result = { role = "user", parts = { { functionResponse = { name = "sh", response = { output = "a.txt" } } } } },
     output_at = "/parts/0/functionResponse/response",
     opaque = { candidates = { { content = { parts = { { text = "Hm", thoughtSignature = "signed" } } } } } },
@@ -41,7 +45,10 @@ for name, format in pairs(FORMATS) do
     end)
 
     it("reads back what it has the user say", function()
-      assert.same({ role = "user", parts = { { type = "text", text = "Go on" } } }, api.read_item(api.user_item("Go on")))
+      assert.same(
+        { role = "user", parts = { { type = "text", text = "Go on" } } },
+        api.read_item(api.user_item("Go on"))
+      )
     end)
 
     it("reads an error", function()

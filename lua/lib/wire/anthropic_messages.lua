@@ -79,7 +79,9 @@ local BLOCKS = {
 local function add_block(out, block, index)
   local kind = str(object(block).type) or ""
   ---@type (fun(out: tapegate.Part[], block: tapegate.Json, at: string))|false
-  local add = BLOCKS[kind] or (kind:sub(-8) == "tool_use" and add_call) or (kind:sub(-11) == "tool_result" and add_result)
+  local add = BLOCKS[kind]
+    or (kind:sub(-8) == "tool_use" and add_call)
+    or (kind:sub(-11) == "tool_result" and add_result)
   if add then
     add(out, block, ("/content/%d/content"):format(index - 1))
   elseif str(block) then

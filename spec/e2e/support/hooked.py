@@ -22,7 +22,9 @@ class Hooked:
 
     def script_tower(self):
         def by_name(request):
-            self.tower.policy = next((each for each in ("allow", "deny") if f"echo {each}".encode() in request.body), "wait")
+            self.tower.policy = next(
+                (each for each in ("allow", "deny") if f"echo {each}".encode() in request.body), "wait"
+            )
             return b"echo down" in request.body and Reply({}, 503)
 
         self.tower.fault = by_name
@@ -38,7 +40,11 @@ class Hooked:
     def test_provisioned_it_runs_only_what_is_allowed(self):
         self.script_tower()
         server = self.start("enforce", "--approval-timeout", "1s", TAPEGATE_GOVERNANCE_POLL="5s")
-        steps = [Shell("echo plain >> ran.txt"), *map(risky, ("deny", "allow", "down", "unanswered")), Say("All tried.")]
+        steps = [
+            Shell("echo plain >> ran.txt"),
+            *map(risky, ("deny", "allow", "down", "unanswered")),
+            Say("All tried."),
+        ]
         model = self.provider.answer = Model(steps)
         grant = server.grant(self.agent.provider, harness=self.agent.harness)
         self.assertIn("All tried.", self.provisioned(grant).stdout)

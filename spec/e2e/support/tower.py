@@ -42,7 +42,9 @@ class Tower:
     def settle(self, approval, decision, status=None):
         answer = self.approvals[approval]
         receipt = {"receipt": f"RC-{approval}"} if decision == "allow" else {}
-        answer.update(receipt, decision=decision, status=status or _STATUSES[decision], reason=f"Tower says {decision}.")
+        answer.update(
+            receipt, decision=decision, status=status or _STATUSES[decision], reason=f"Tower says {decision}."
+        )
 
     def push(self, server, event, age=0, secret=WEBHOOK_SECRET, event_id=None):
         body, at = event if isinstance(event, str) else json.dumps(event), int(time.time() - age)
@@ -70,10 +72,19 @@ class Tower:
         if "recorded" in asked:
             self.records.append(asked)
             return {"v": V, "decision": "allow", "receipt": f"RC-record-{len(self.records)}"}
-        bound = (a for a in self.approvals.values() if a["idempotency_key"] == key and a["status"] not in ("expired", "withdrawn"))
+        bound = (
+            a
+            for a in self.approvals.values()
+            if a["idempotency_key"] == key and a["status"] not in ("expired", "withdrawn")
+        )
         if not (answer := next(bound, None)):
             approval = f"A-{next(_numbers)}"
-            answer = self.approvals[approval] = {"v": V, "approval": approval, "idempotency_key": key, "rule": "scripted"}
+            answer = self.approvals[approval] = {
+                "v": V,
+                "approval": approval,
+                "idempotency_key": key,
+                "rule": "scripted",
+            }
             self.settle(approval, self.policy)
         if "signer" in asked and answer["decision"] == "wait":
             self.settle(answer["approval"], "allow" if asked["signer"]["verdict"] == "approve" else "deny")

@@ -1,0 +1,195 @@
+# tapegate's settings. Pass this file with --config FILE or TAPEGATE_CONFIG.
+#
+# A flag wins over the environment, which wins over this file. Each setting is shown commented out,
+# with its default or an example; remove the # to change it. `a.b: value` may also be written as
+# `b: value` indented under `a:`. A relative path starts at this file's folder. Secrets never go
+# in this file.
+
+# The folder for tapes, replays and state. By default $XDG_DATA_HOME/tapegate, or
+# ~/.local/share/tapegate. Flag: --data. Variable: TAPEGATE_DATA. For example:
+#data: /var/lib/tapegate
+
+# A folder with a file for each secret. A secret called NAME is the file NAME there, else the
+# environment variable NAME. Every value in the folder is removed from tapes. Flag: --secrets.
+# Variable: TAPEGATE_SECRETS. For example:
+#secrets: /etc/tapegate/secrets
+
+# A complete rules tree, in place of the shipped one. Flag: --rules. Variable: TAPEGATE_RULES. For
+# example:
+#rules: /etc/tapegate/lua
+
+# A folder of your own rules, laid over the rules tree. Flag: --site-rules. Variable:
+# TAPEGATE_SITE_RULES. For example:
+#site_rules: /etc/tapegate/rules
+
+# A file of agents and gateways, laid over the shipped registry. Flag: --registry. Variable:
+# TAPEGATE_REGISTRY. For example:
+#registry: /etc/tapegate/registry.yaml
+
+# The least important events to log. Commands other than serve log only warnings unless this is set.
+# One of debug|info|warn|error|off. Flag: --log-level. Variable: TAPEGATE_LOG_LEVEL.
+#log_level: info
+
+# The server that commands talk to. Their token is the secret TAPEGATE_TOKEN. Flag: --admin-url.
+# Variable: TAPEGATE_ADMIN_URL.
+#admin_url: http://127.0.0.1:8789
+
+# PEM certificates to trust beside the system's, for providers and every other outbound call. Flag:
+# --ca-file. Variable: TAPEGATE_CA_FILE. For example:
+#ca_file: /etc/tapegate/company-ca.pem
+
+# Where agents reach the model port. By default the listen address. Flag: --url. Variable:
+# HANGAR_GATEWAY_URL. For example:
+#url: https://gateway.example.com:8788
+
+# Where each provider's calls go. The request's path is appended. By default the provider's own API.
+# Flag: --upstream. Variable: HANGAR_MODEL_GATEWAY_UPSTREAMS. For example:
+#upstreams: {anthropic: "https://llm.example.com"}
+
+# For each provider, the other secrets that a grant may name as its `credential`. For example:
+#credentials: {anthropic: [TEAM_A_KEY, TEAM_B_KEY]}
+
+# More environment variables whose values are removed from tapes. Flag: --redact. Variable:
+# TAPEGATE_REDACT. For example:
+#redact: [DATABASE_PASSWORD]
+
+# A folder where finished tapes are also written, under v1/tapes/{date}/<run>/tape/. Flag: --outbox.
+# Variable: TAPEGATE_OUTBOX. For example:
+#outbox: /srv/outbox
+
+# How many days a server keeps finished tapes. 0 keeps them for ever. Flag: --tape-days. Variable:
+# HANGAR_MODEL_TAPE_DAYS.
+#tape_days: 30
+
+# How long a grant lasts if it does not say. Flag: --grant-ttl.
+#grants.ttl: 24h
+
+# The most calls that one run's grant may have in flight. More get a 429. Flag: --max-calls-per-run.
+#limits.calls_per_run: 2048
+
+# How many threads record. 0 is one for each processor, from 2 to 16. Flag: --workers.
+#recording.workers: 0
+
+# The most bytes of answered calls that wait to be recorded. A call that does not fit becomes a gap.
+# Flag: --recording-queue.
+#recording.queue: 512MiB
+
+# How long a new call waits while that queue is more than half full. Flag: --recording-queue-wait.
+#recording.queue_wait: 1s
+
+# How long finishing a run waits for its calls in flight. Later ones go on the sandbox's own tape.
+# Flag: --finish-wait.
+#recording.finish_wait: 5s
+
+# The memory for remembering open runs' messages, so that each is worked on once. Flag:
+# --recording-cache.
+#recording.cache: 512MiB
+
+# Who decides: the local rules (off), they with Tower asked beside them (shadow), or Tower
+# (enforce). One of off|shadow|enforce. Flag: --governance. Variable: HANGAR_GOVERNANCE.
+#governance.mode: off
+
+# The mode of each kind of decision that differs from that. One of off|shadow|enforce. Flag:
+# --governance-modes. Variable: HANGAR_GOVERNANCE_MODES. For example:
+#governance.modes: {tool.call: shadow, landing.approve: enforce}
+
+# Where the decision point, Tower, is. Flag: --governance-url. Variable: HANGAR_GOVERNANCE_URL. For
+# example:
+#governance.url: https://tower.example.com
+
+# The name of the secret that holds the service key. Without one, the gateway gets a passport.
+# Variable: HANGAR_GOVERNANCE_CREDENTIAL. For example:
+#governance.credential: TOWER_KEY
+
+# The issuer of the tokens that are exchanged for passports. By default the gateway's URL. Variable:
+# HANGAR_GOVERNANCE_ISSUER. For example:
+#governance.issuer: https://gateway.example.com:8788
+
+# The share of tool calls in shadow mode that Tower is asked about. Variable:
+# HANGAR_GOVERNANCE_SHADOW_SAMPLE.
+#governance.shadow_sample: 1
+
+# How long a tool call waits for a person before it is paused. Its approval then stays open for a
+# day. 0 is never. Flag: --suspend-after. Variable: TAPEGATE_SUSPEND_AFTER.
+#governance.suspend_after: 60s
+
+# How long a tool call waits before it is denied and its approval withdrawn, unless it is paused
+# sooner. Flag: --approval-timeout. Variable: TAPEGATE_APPROVAL_TIMEOUT.
+#governance.approval_timeout: 10m
+
+# The most tool calls of one grant that may wait for approval. More are denied. Variable:
+# TAPEGATE_MAX_PENDING.
+#governance.max_pending: 16
+
+# How long one question to Tower may take in all. Connecting may take two fifths of it. Variable:
+# TAPEGATE_GOVERNANCE_TIMEOUT.
+#governance.timeout: 5s
+
+# The first wait before a pending decision is read again. It doubles up to thirty times that.
+# Variable: TAPEGATE_GOVERNANCE_POLL.
+#governance.poll: 2s
+
+# How long Tower is left alone once it has been unavailable five times within 30 s. Variable:
+# TAPEGATE_GOVERNANCE_BREAKER.
+#governance.breaker: 30s
+
+# HOST:PORT of the model port, which agents call. Port 0 takes a free one. Flag: --listen. Variable:
+# TAPEGATE_LISTEN.
+#listen: 127.0.0.1:8788
+
+# HOST:PORT of the admin API and the console. Keep it out of the agents' reach. Flag:
+# --admin-listen. Variable: TAPEGATE_ADMIN_LISTEN.
+#admin_listen: 127.0.0.1:8789
+
+# A Unix socket that also serves the model port, without TLS, for sandboxes that have no network.
+# Flag: --listen-socket. Variable: TAPEGATE_LISTEN_SOCKET. For example:
+#listen_socket: /run/tapegate/model.sock
+
+# The model port's PEM certificate, followed by its chain. It turns TLS on. A reload reads it again.
+# Flag: --tls-certificate. Variable: TAPEGATE_TLS_CERTIFICATE. For example:
+#tls.certificate: /etc/tapegate/model.pem
+
+# The file with that certificate's private key. Flag: --tls-key. Variable: TAPEGATE_TLS_KEY. For
+# example:
+#tls.key: /etc/tapegate/model.key
+
+# The admin port's PEM certificate, followed by its chain. It turns TLS on. A reload reads it again.
+# Flag: --admin-tls-certificate. Variable: TAPEGATE_ADMIN_TLS_CERTIFICATE. For example:
+#admin_tls.certificate: /etc/tapegate/admin.pem
+
+# The file with that certificate's private key. Flag: --admin-tls-key. Variable:
+# TAPEGATE_ADMIN_TLS_KEY. For example:
+#admin_tls.key: /etc/tapegate/admin.key
+
+# The largest body of a model call, as sent. A larger one gets a 413. Flag: --max-body-bytes.
+# Variable: TAPEGATE_MAX_BODY_BYTES.
+#limits.body_bytes: 64MiB
+
+# Memory for the bodies of model calls that are still arriving. Past it, the oldest get a 503. Flag:
+# --max-upload-bytes. Variable: TAPEGATE_MAX_UPLOAD_BYTES.
+#limits.upload_bytes: 512MiB
+
+# Connections on each port. Past it, the longest idle one is closed; if all are being answered, a
+# new request gets a 503. It is lowered to a third of the limit on open files. Flag:
+# --max-connections. Variable: TAPEGATE_MAX_CONNECTIONS.
+#limits.connections: 8192
+
+# How long a client may take over a TLS handshake or a request's head. Flag: --head-timeout.
+# Variable: TAPEGATE_HEAD_TIMEOUT.
+#timeouts.head: 20s
+
+# How long a client may stop sending its body, or stop reading its answer. A silent provider is
+# never timed out. Flag: --stall-timeout. Variable: TAPEGATE_STALL_TIMEOUT.
+#timeouts.stall: 5m
+
+# How long a client's connection is kept between requests. Flag: --idle-timeout. Variable:
+# TAPEGATE_IDLE_TIMEOUT.
+#timeouts.idle: 15m
+
+# How long connecting to a provider may take. Flag: --connect-timeout. Variable:
+# TAPEGATE_CONNECT_TIMEOUT.
+#timeouts.connect: 30s
+
+# How long calls in flight may go on after SIGTERM. Keep it under the time that your supervisor
+# allows. Flag: --drain-timeout. Variable: TAPEGATE_DRAIN_TIMEOUT.
+#timeouts.drain: 25s

@@ -1,0 +1,152 @@
+"""Nothing that goes wrong is an allow: failed steps, damaged answers, and the decision point's own examples."""
+
+import collections
+import http.client
+import itertools
+import json
+import random
+import re
+import signal
+
+from support import BIN, Reply, fetch, needs_shared, question
+from support.faults import Faults
+from support.governed import APPROVE, Governed
+from support.tower import V
+
+WIRE_TOOL = BIN.parent / "spec/unit/governance_wire_tool"
+POINTS = ("mem.alloc", "lua.alloc", "rules.call", "store.read", "store.write", "store.commit")
+ROUTING = 'return { { name = "mine", policy = "mode", decide = function(f) return f.repo and "enforce" or nil end } }'
+
+
+class Sweep(Governed):
+    def setUp(self):
+        super().setUp()
+        self.faults, self.calls = Faults(self), itertools.count()
+        self.write("site/policies/modes.lua", ROUTING)
+
+    def begin(self, mode):
+        self.start(mode, "--site-rules", self.dir / "site", TAPEGATE_GOVERNANCE_POLL="1h", **self.faults.env)
+
+    def sweep(self, attempt, points=POINTS):
+        """Fails each passing of each point in turn. Yields what `attempt` gave, or None if it got no answer."""
+        for point in points:
+            for nth in itertools.count(1):
+                with self.faults.failing(point, nth):
+                    try:
+                        result = attempt()
+                    except (ConnectionError, http.client.HTTPException):
+                        result = None
+                if self.faults.fired and point == "mem.alloc":
+                    self.server.process.wait(-signal.SIGABRT)
+                    self.server.start()
+                yield f"{point}:{nth}", result
+                if not self.faults.fired:
+                    self.assertGreater(nth, 1, f"no {point} lies on the way")
+                    self.assertIsNotNone(result)
+                    break
+
+    def outcome(self, asked):
+        answer = self.server.api("POST", "/api/decisions", asked)
+        return answer.json["outcome"] if answer.status == 200 else None
+
+    def test_a_call_that_tower_denies_never_runs(self):
+        self.begin("enforce")
+        self.tower.policy = "deny"
+        grant = self.server.grant(harness="claude-code")
+
+        def may_run():
+            body = {"tool_name": "Bash", "tool_input": {"command": f"git push origin main # {next(self.calls)}"}}
+            answer = fetch(
+                "POST", self.server.url + "/hooks/claude-code", body, {"authorization": f"Bearer {grant.token}"}
+            )
+            return answer.status == 200 and "deny" not in str(answer.json)
+
+        for fault, allowed in self.sweep(may_run):
+            self.assertFalse(allowed, fault)
+
+    def test_a_local_signature_never_stands_in_for_tower(self):
+        self.begin("off")
+        self.tower.policy = "deny"
+        self.assertEqual(self.outcome(question(signer=APPROVE)), "allow")
+        for fault, outcome in self.sweep(lambda: self.outcome(question(subject={"repo": "a"}, signer=APPROVE))):
+            self.assertNotEqual(outcome, "allow", fault)
+
+    def test_an_allow_whose_use_is_not_stored_is_not_given(self):
+        self.begin("enforce")
+        self.tower.policy, asked = "allow", []
+
+        def ask():
+            asked.append(question("tool.call"))
+            return self.outcome(asked[-1])
+
+        for fault, outcome in self.sweep(ask, ("store.read", "store.write", "store.commit")):
+            again = [self.outcome(asked[-1]) for _ in range(2)]
+            self.assertLessEqual([outcome, *again].count("allow"), 1, fault)
+            self.assertEqual(outcome == "allow", not self.faults.fired, fault)
+
+
+GOOD = {"v": V, "decision": "allow", "approval": "A-1", "receipt": "RC-1", "status": "approved", "idempotency_key": "k"}
+VALUES = [None, True, 0, "", " ", "allow", "Allow", "allow ", "allow\0", "deny", "wait", "denied", "A-2", ["allow"], {}]
+
+
+def mutated(rng):
+    fields = list(GOOD.items())
+    for _ in range(rng.randrange(3)):
+        at, change = rng.randrange(len(fields)), rng.randrange(3)
+        other = (fields[at][0], rng.choice(VALUES))
+        fields[at : at + 1] = [[], [other], rng.sample([fields[at], other], 2)][change]
+    text = ("{" + ",".join(f"{json.dumps(key)}:{json.dumps(value)}" for key, value in fields) + "}").encode()
+    for _ in range(rng.choice([0, 0, 1, 2])):
+        at = rng.randrange(len(text) + 1)
+        text = text[:at] + rng.randbytes(rng.randrange(2)) + text[at + rng.choice([0, 1, 1, 8, 200]) :]
+    return text.replace(b"\n", b" ")
+
+
+def is_well_formed_allow(text):
+    def without_repeats(pairs):
+        return dict(pairs) if len(dict(pairs)) == len(pairs) else None
+
+    try:
+        body = json.loads(text.decode(errors="replace"), object_pairs_hook=without_repeats)
+    except ValueError:
+        return False
+    return (
+        isinstance(body, dict)
+        and body.get("decision") == "allow"
+        and isinstance(body.get("receipt"), str)
+        and re.fullmatch(r"[!-~]+", body["receipt"])
+        and all(body.get(key) in (None, GOOD[key]) for key in ("v", "approval", "status", "idempotency_key"))
+    )
+
+
+class Wire(Governed):
+    def test_of_10_000_damaged_answers_only_a_well_formed_allow_allows(self):
+        rng = random.Random(5)
+        answers = [mutated(rng) for _ in range(10_000)]
+        outcomes = self.spawn(WIRE_TOOL, stdin=b"\n".join(answers)).wait().stdout.split()
+        for answer, outcome in zip(answers, outcomes):
+            self.assertTrue(outcome != "allow" or is_well_formed_allow(answer), answer)
+        counts = collections.Counter(outcomes)
+        self.assertEqual(counts.total(), len(answers))
+        self.assertGreater(min(counts["allow"], counts["deny"]), 1000)
+
+    def test_an_event_that_tower_signed_verifies(self):
+        vector = json.loads(needs_shared("vectors/tower_event.json").read_text())
+        signed = (WIRE_TOOL, vector["secret"], vector["headers"]["x-aw-signature"])
+        self.spawn(*signed, vector["now"], stdin=vector["body"]).wait(0)
+        self.spawn(*signed, vector["now"] + 301, stdin=vector["body"]).wait(1)
+        self.spawn(*signed, vector["now"], stdin=vector["body"].replace("RC-104", "RC-105")).wait(1)
+
+    def test_the_examples_of_the_requirements_are_understood(self):
+        text = needs_shared("requirements/governance.txt").read_text()
+        examples = [
+            json.JSONDecoder().raw_decode(text, at.start())[0] for at in re.finditer(r'(?m)^\{\s*"(v|id)":', text)
+        ]
+        release, call, wait, allow, event = examples
+        self.start()
+        for asked, answer in ((release, wait), (call, allow)):
+            self.tower.fault = lambda _, answer=answer: Reply(answer | {"expires_at": "2999-10-17T14:05:00Z"})
+            decision = self.decide(asked | {"deadline": "2999" + asked["deadline"][4:]})
+            self.assertEqual((decision["outcome"], decision["approval_id"]), (answer["decision"], "A-123"))
+        self.tower.push(self.server, event).expect(200)
+        self.assertEqual(self.read(release, 60)["receipt"], "RC-104")

@@ -1,0 +1,89 @@
+"""Writing an agent's files into a container, and adding an agent by YAML alone."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+from support import ROOT, Model, Say, Shell
+from support.governed import Governed
+
+SECRET = "made-up-container-secret"
+
+# It notes how it was called, and runs what follows the container's name.
+STAND_IN = """#!/bin/sh
+{ printf '%s\\n' "$@"; env; } >> "$CALLS"
+[ -z "$BEFORE" ] || eval "$BEFORE"
+while [ "$1" != sh ]; do shift; done
+exec "$@"
+"""
+TRANSPORTS = {
+    "docker": (["--docker", "box"], "exec\n-i\nbox\nsh\n-c\n"),
+    "kubectl": (["--kubectl", "box", "--namespace", "evals"], "exec\n-i\nbox\n-n\nevals\n--\nsh\n-c\n"),
+}
+
+
+class Injecting(Governed):
+    def setUp(self):
+        super().setUp()
+        for name in TRANSPORTS:
+            self.write(f"bin/{name}", STAND_IN).chmod(0o755)
+        self.calls = self.dir / "calls"
+        self.env |= {"PATH": f"{self.dir}/bin:{self.env['PATH']}", "CALLS": self.calls}
+        self.env |= {"HANGAR_GATEWAY_URL": "http://127.0.0.1:1", "TAPEGATE_GRANT": SECRET, "A_COPY": SECRET}
+
+    def provision(self, name, harness, *flags, **options):
+        inside = ("--container-home", self.dir / name)
+        return self.tapegate("provision", harness, *TRANSPORTS[name][0], *inside, *flags, **options)
+
+    def test_content_goes_on_stdin_and_a_secret_only_to_stdout(self):
+        for name, (_, start) in TRANSPORTS.items():
+            self.calls.write_text("")
+            done = self.provision(name, "codex")
+            self.assertEqual(done.json["env"]["CODEX_API_KEY"], SECRET)
+            self.assertEqual(self.calls.read_text().count(start), len(done.json["files"]))
+            self.assertNotIn("model_provider", self.calls.read_text())
+            self.assertIn("http://127.0.0.1:1/model/openai", (self.dir / name / ".codex/config.toml").read_text())
+            self.assertEqual({Path(file).stat().st_mode & 0o777 for file in done.json["files"]}, {0o600})
+        for file in self.dir.rglob("*"):
+            self.assertFalse(file.is_file() and file.name != "stdout" and SECRET in file.read_text(), file)
+
+    def test_a_path_is_only_a_path(self):
+        odd = ['it\'s "quoted"', "$(touch ran)", "`touch ran`", "a\ntouch ran", "-rf *; touch ran"]
+        route = {"gateway": "tapegate", "config_files": {"${HOME}/" + f"{each}/{each}": each for each in odd}}
+        registry = self.write("odd.yaml", json.dumps({"harnesses": {"odd": {"gateway_route": route}}}))
+        for name in TRANSPORTS:
+            self.provision(name, "odd", "--registry", registry)
+            self.assertEqual([(self.dir / name / each / each).read_text() for each in odd], odd)
+        self.assertEqual(list(self.dir.rglob("ran")), [])
+
+    def test_a_failure_names_its_place_and_a_hang_ends_at_the_bound(self):
+        for name in TRANSPORTS:
+            failed = self.provision(name, "codex", env={"BEFORE": "echo no such box >&2; exit 7"}, status=None)
+            self.assertRegex(failed.stderr, r"hooks\.json in the \w+ box: exit status 7: no such box")
+            hung = self.provision(name, "codex", "--timeout", "200ms", env={"BEFORE": "sleep 9999"}, status=None)
+            self.assertIn("timed out after 0.2 s", hung.stderr)
+            self.assertTrue(failed.status and hung.status and not failed.stdout + hung.stdout)
+
+
+class FourthAgent(Governed):
+    def test_the_guides_entry_is_provisioned_and_recorded(self):
+        guide = (ROOT / "docs/agents.md").read_text().partition("## Add an agent")[2]
+        registry = ("--registry", self.write("small.yaml", re.search(r"(?s)```yaml\n(.*?)```", guide)[1]))
+        program = self.write(
+            "bin/small-agent", f'#!/bin/sh\nexec {sys.executable} {ROOT}/spec/e2e/programs/small_agent.py "$@"\n'
+        )
+        program.chmod(0o755)
+        self.provider.answer = Model([Shell("cat ~/.config/small/settings.ini"), Say("Done.")])
+
+        grant = self.start("off", *registry).grant(harness="small-agent")
+        env = self.tapegate("provision", "small-agent", *registry, "--home", self.home, env=grant.env).json["env"]
+        self.assertEqual(self.spawn(program, "Go", env=env).wait().stdout, "updates = off\nDone.\n")
+        served = grant.finish()
+        self.assertVerifies(served)
+
+        self.tapegate("record", *registry, "--", program, "Go", env={"TAPEGATE_DATA": self.dir / "own"})
+        recorded = self.tape(data=self.dir / "own")
+        for tape in (served, recorded):
+            self.assertEqual((tape.index["harness"], tape.index["entries"]), ("small-agent", 2))
+        self.assertEqual(served.index["harness_digest"], recorded.index["harness_digest"])
