@@ -6,75 +6,146 @@ local re = require("tapegate").re
 
 local PROTECTED = [[(?:main|master|trunk|develop|prod|production|release[\w/.-]*)]]
 local WORD = [[(?<![\w.-])]]
-local REST = [[[^;&|\n]{0,2000}?]]
-local GIT = WORD .. [[git(?:\s+-[Cc]\s+\S+|\s+--?[\w-]+(?:=\S+)?){0,8}\s+]]
+local QUOTED = [['[^']*+'|"(?:[^"\\]++|\\.)*+"]]
+local PIECE = "(?>" .. QUOTED .. [[|[<>]&|[^;&|\n])]] -- of one command in a list or a pipeline
+local REST = PIECE .. "*?"
+local GIT = WORD
+  .. [[git(?:\s+(?:-[Cc]|--git-dir|--work-tree)\s+(?>]]
+  .. QUOTED
+  .. [[|\S)++|\s+--?[\w-]+(?:=\S+)?){0,8}\s+]]
 
-local OUTSIDE = [[(?i)^(?:mcp_.*|web_?(?:fetch|search)(?:_call)?|google_web_search)$]]
+-- Where a command's name stands, for names that are also everyday words.
+local START = [[(?:^|[\n;&|(`'"{]|(?:\b(?:sudo|doas|exec|env|xargs|nohup|systemctl|then|do)|\s-l?c) )]]
+  .. [[ {0,80}(?:-\S+ ){0,4}(?:[\w/]{0,20}bin/)?]]
+
+local MESSAGE_FLAG = [[\s(?:-a?m|-[tb]|--message|--title|--body)[ =]\K]]
+local WRITES_MESSAGE = [[^\s*(?:]] .. GIT .. [[(?:commit|tag|stash|merge)|gh\s+(?:pr|issue|release))\s]]
+local SEARCHES = [[^\s*(?:[ef]?grep|rg|]] .. GIT .. [[(?:grep|log))\s]]
+local RUNS_MORE = [[[$<>]\(|`|/dev/(?!null)]]
+
+local OUTSIDE = [[(?i)^(?:mcp_.*|.*mcp_?resource.*|web_?(?:fetch|search)(?:_call)?|google_web_search)$]]
 
 local CREDENTIALS = table.concat({
-  [[\.ssh/(?!known_hosts|config\b|\S*\.pub\b)]],
+  [[\.ssh/(?!known_hosts|config\b|\S*\.pub\b)|/\.(?:ssh|aws|kube)/?(?![\w./-])|\bid_(?:rsa|ecdsa|ed25519)\b(?!\.pub)]],
   [[\.aws/credentials|\.config/(?:gcloud|gh)\b|\.azure/|\.kube/config|\.docker/config\.json|\.gnupg\b]],
   [[\.(?:netrc|npmrc|pypirc|pgpass|git-credentials)\b|\.credentials\.json|\.codex/auth\.json]],
-  [[(?<![\w-])\.env(?:\.(?!example|sample|template)\w+)?(?![\w./-])]],
+  [[\.vault-token\b|\.cargo/credentials|\.gemini/oauth_creds\.json]],
+  [[(?<![\w-])\.env(?:\.(?!example|sample|template)\w+){0,3}(?![\w./-])]],
+  [[\b(?:printenv\s+|echo\s+"?\$\{?)\w{0,80}(?:SECRET\w*|TOKEN|_KEY|PASSWORD)\b]],
   [[/etc/g?shadow\b|/proc/\S+/environ|/run/secrets/]],
   [[\bgh\s+auth\s+token\b|\bgcloud\s+auth\s+print-|\bsecretsmanager\s+get-|\bkubectl\s+get\s+secrets?\b]],
 }, "|")
 
 local DESTRUCTIVE = table.concat({
-  WORD .. [[rm\s]] .. REST .. [[(?<=\s)(?:-[a-zA-Z]*[rR]|--recursive)]],
-  WORD .. [[find\s]] .. REST .. [[\s-delete\b]],
-  GIT .. [[(?:reset\s]] .. REST .. [[--hard|clean\s]] .. REST .. [[-[a-z]*f|branch\s+-D\b)]],
-  WORD .. [[(?:mkfs[.\w]*|shred|wipefs|shutdown|reboot)\s|\bdd\s]] .. REST .. [[of=/dev/(?!null)]],
+  WORD .. [[rm\s]] .. REST .. [[(?<=\s)['"]?(?:-[a-zA-Z]*[rR]|--recursive)]],
+  WORD .. [[find\s]] .. REST .. [[(?<=\s)-(?:delete|exec(?:dir)?\s+(?:\S*/)?rm)\b]],
+  GIT .. [[(?:reset\s]] .. REST .. [[--hard|clean\s]] .. REST .. [[(?<=\s)--?[a-zA-Z]*f|branch\s+-D\b)]],
+  WORD .. [[(?:mkfs[.\w]*|shred|wipefs|dropdb)\s|\bdd\s]] .. REST .. [[of=/dev/(?!null)]],
+  START .. [[(?:shutdown|reboot|poweroff)(?=[\s;&]|$)|>\s*/dev/(?:sd|vd|xvd|nvme)]],
+  WORD .. [[(?:terraform|tofu|pulumi)\s]] .. REST .. [[(?<=\s)-?destroy\b|\bgh\s+repo\s+delete\b]],
   [[(?i:\bdrop\s+(?:table|database|schema)\b|\btruncate\s+table\b)]],
-  WORD .. [[(?:terraform\s+destroy|kubectl\s]] .. REST .. [[\bdelete\s|helm\s+uninstall|docker\s+\w+\s+prune)]],
+  WORD .. [[(?:kubectl\s]] .. REST .. [[\bdelete\s|helm\s+uninstall|docker\s+\w+\s+prune)]],
 }, "|")
 
+local WRITING_METHOD = [[(?:-[a-zA-Z]*X|--request|--method)[\s=]*['"]?(?i:POST|PUT|PATCH|DELETE)]]
+
 local SENDING = table.concat({
-  WORD .. [[curl\s]] .. REST .. [[(?<=\s)(?:-[a-zA-Z]*[dFT]|--(?:data|form|json|upload-file)|-X\s*P(?:OST|UT|ATCH))]],
+  WORD .. [[curl\s]] .. REST .. [[(?<=\s)(?:-[a-zA-Z]*[dFT]|--(?:data|form|json|upload-file))]],
+  WORD .. [[(?:curl|wget|gh\s+api)\s]] .. REST .. [[(?<=\s)]] .. WRITING_METHOD,
   WORD .. [[wget\s]] .. REST .. [[--(?:post|body)-]],
-  WORD .. [[(?:scp|sftp|ftp|nc|ncat|socat|sendmail)\s|/dev/(?:tcp|udp)/]],
+  WORD .. [[(?:scp|sftp|nc|ncat|netcat|socat|sendmail)\s|/dev/(?:tcp|udp)/]],
+  START .. [[(?:ftp|telnet)\s|\|\s*ssh\s]],
+  WORD .. [[ssh\s]] .. REST .. "<",
   WORD .. [[rsync\s]] .. REST .. [[\S:|\b(?:aws\s+s3|gsutil)\s+(?:cp|mv|sync|rsync)\b]],
-  WORD .. [[(?:npm\s+publish|cargo\s+publish|twine\s+upload|docker\s+push|gh\s+gist\s+create)\b]],
+  WORD .. [[(?:(?:p?npm|yarn|cargo|poetry|uv)\s+publish|twine\s+upload|docker\s+push|gh\s+gist\s+create)\b]],
 }, "|")
+
+local PATH_FIELDS = { "file_path", "absolute_path", "notebook_path", "path", "dir_path", "paths", "include", "glob" }
+local READERS = [[^(?:Read|Grep|Glob|read_file|read_many_files|grep_search|search_file_content|glob)$]]
+local HOOK_FILES = [[\.tapegate/hook\.sh|\$\{?TAPEGATE_HOOK\b|\.(?:claude|gemini)/settings(?:\.local)?\.json]]
+  .. [[|\.codex/(?:hooks\.json|config\.toml)]]
 
 local NETWORK = WORD .. [[(?:curl|wget|ssh|rsync|dig|nslookup|ping|gh)\s|]] .. GIT .. [[push\b|https?://]]
 
----The command of a shell tool, or nothing.
+---@param value tapegate.Json
+---@param separator string
+---@return string
+local function joined(value, separator)
+  if json.type(value) == "array" then
+    local words = {}
+    for _, word in ipairs(value) do
+      words[#words + 1] = tostring(word)
+    end
+    return table.concat(words, separator)
+  end
+  return type(value) == "string" and value or ""
+end
+
+---@param facts tapegate.Json
+---@return string
+local function given_command(facts)
+  return joined(json.get(facts, "input", "command") or json.get(facts, "input", "cmd") or facts.input, " ")
+end
+
+---@param command string
+---@return string?
+local function without_message(command)
+  if not re.match(command, WRITES_MESSAGE) then
+    return nil
+  end
+  return (
+    re.replace(command, MESSAGE_FLAG .. "(?:" .. QUOTED .. ")", function(message)
+      return not re.match(message, [[^"(?s:.*?)(?:\$\(|`)]]) and "''" or nil
+    end)
+  )
+end
+
+---The command of a shell tool, or nothing, less the prose of its commit messages and pull requests.
 ---@param facts tapegate.Json
 ---@return string
 local function command_of(facts)
-  local given = json.get(facts, "input", "command") or json.get(facts, "input", "cmd") or facts.input
-  if json.type(given) == "array" then
-    local words = {}
-    for _, word in ipairs(given) do
-      words[#words + 1] = tostring(word)
-    end
-    return table.concat(words, " ")
-  end
-  return type(given) == "string" and given or ""
+  -- Codex hands over a patch as a command.
+  local command = facts.tool ~= "apply_patch" and given_command(facts) or ""
+  command = re.replace(command, MESSAGE_FLAG .. [["\$\(cat <<'(\w+)'\n(?:(?!\1\n).*+\n)*+\1\n\s*\)"]], "''")
+  command = re.replace(command, [[\\\r?\n]], " ")
+  return (re.replace(command, PIECE .. "++", without_message))
+end
+
+---The same less its searches, since to look for a command is not to run it.
+---@param facts tapegate.Json
+---@return string
+local function actions_of(facts)
+  return (
+    re.replace(command_of(facts), PIECE .. "++", function(command)
+      return re.match(command, SEARCHES) and not re.match(command, RUNS_MORE) and not command:find("\n.") and "" or nil
+    end)
+  )
 end
 
 ---@param facts tapegate.Json
 ---@return string
 local function command_and_paths(facts)
   local texts = { command_of(facts) }
-  for _, key in ipairs({ "file_path", "absolute_path", "notebook_path", "path", "dir_path" }) do
-    local path = json.get(facts, "input", key)
-    texts[#texts + 1] = type(path) == "string" and path or nil
+  for _, key in ipairs(PATH_FIELDS) do
+    texts[#texts + 1] = joined(json.get(facts, "input", key), "\n")
+  end
+  if facts.tool == "apply_patch" then
+    texts[#texts + 1] = table.concat(re.all(given_command(facts), [[(?m)^\*\*\* [\w ]+: (.*)]]), "\n")
   end
   return table.concat(texts, "\n")
 end
 
----A push that names no branch may be to any.
+---A push that names no branch, or whose branch the shell works out, may be to any.
 ---@param facts tapegate.Json
 ---@return string?
 local function risky_push(facts)
-  for _, arguments in ipairs(re.all(command_of(facts), GIT .. [[push\b([^;&|\n]*)]])) do
-    if re.match(arguments, [[\s(?:--force|--delete|--mirror|--all|-[a-z]*[fd]\b|[+:]\S)]]) then
+  for _, given in ipairs(re.all(actions_of(facts), GIT .. [[push\b((?:[<>]&|[^;&|\n])*+)]])) do
+    local arguments = re.replace(given, [[\s(?:#.*|(?:-o|--push-option)\s+\S+)|(?:\s\d)?[<>]+\s*\S+]], "")
+    if re.match(arguments, [[\s['"]?(?:--force|--delete|--mirror|--prune|--all|-[a-z]*[fd][a-z]*\b|[+:]\S)]]) then
       return "git push that rewrites or deletes"
     end
-    local names = re.all(arguments, [[\s(?![-<>]|\d>)\S+]])
-    if #names < 2 or re.match(arguments, [=[[\s:'"](?:refs/heads/)?(?:HEAD|]=] .. PROTECTED .. [[)(?![^\s'")])]]) then
+    local protected = [=[[\s:'"](?:(?:refs/)?heads/)?(?:HEAD|@|]=] .. PROTECTED .. [[)(?![^\s'")])|[$`]|\*]]
+    if #re.all(arguments, [[\s(?!-)\S+]]) < 2 or re.match(arguments, protected) then
       return "git push to a protected branch"
     end
   end
@@ -103,7 +174,7 @@ return {
     name = "destructive-command",
     description = "Commands that remove what cannot be had back",
     policy = "risky",
-    decide = flagging(DESTRUCTIVE, command_of, "a destructive command"),
+    decide = flagging(DESTRUCTIVE, actions_of, "a destructive command"),
   },
   {
     name = "reading-credentials",
@@ -115,14 +186,23 @@ return {
     name = "sending-data",
     description = "Uploads, and publishing",
     policy = "risky",
-    decide = flagging(SENDING, command_of, "sending data out"),
+    decide = flagging(SENDING, actions_of, "sending data out"),
+  },
+  {
+    name = "changing-the-hook",
+    description = "Anything but a read that names the hook, or the settings that install it",
+    policy = "risky",
+    decide = function(facts)
+      local changes = not re.match(facts.tool, READERS) and re.match(command_and_paths(facts), HOOK_FILES)
+      return changes and "changing the agent's hook" or nil
+    end,
   },
   {
     name = "tainted-sink",
     description = "Once a run is tainted, anything that can reach outside",
     policy = "risky",
     decide = function(facts)
-      local is_sink = facts.tainted and (re.match(facts.tool, OUTSIDE) or re.match(command_of(facts), NETWORK))
+      local is_sink = facts.tainted and (re.match(facts.tool, OUTSIDE) or re.match(actions_of(facts), NETWORK))
       return is_sink and "reaching outside after reading untrusted text" or nil
     end,
   },

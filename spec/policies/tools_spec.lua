@@ -24,26 +24,121 @@ local COMMANDS = {
   },
 }
 
+-- The same, in the shapes that agents write.
+local SHAPES = {
+  {
+    "protected-push",
+    {
+      "git push origin \\\n  main",
+      "git push origin > push.log",
+      "git push origin # as agreed",
+      "git push -o ci.skip origin",
+      'git push origin "$(git branch --show-current)"',
+      "git push origin @",
+      "git push -fu origin topic",
+      "git -C 'my repo' push origin main",
+      "git --git-dir a/.git push origin main",
+      "git commit -m 'Fix it' && git push origin main",
+      "git push origin main>/dev/null",
+    },
+    { "git push origin topic > push.log 2>&1", "git commit -m 'Never git push origin main'", "rg 'git push' docs" },
+  },
+  {
+    "destructive-command",
+    {
+      "rm \\\n  -rf a",
+      "rm 'a;b' -r",
+      "rm " .. ("a.txt "):rep(1000) .. "-r",
+      "find . -name '*.c' -exec rm {} +",
+      "git clean -Xf",
+      "git clean --force",
+      "sudo reboot",
+      "make && shutdown -h now",
+      "terraform -chdir=prod apply -destroy",
+      "grep -l a * | xargs rm -r",
+      'grep "$(rm -rf a)" b',
+      'git commit -m "$(rm -rf a)"',
+      'echo "grep a"; rm -rf b; echo "c"',
+      "grep a b # it's there\nrm -rf a # it's old",
+      "git commit -m \"$(cat <<'EOF'\nTidy\nEOF\n)\"\nrm -rf a",
+    },
+    {
+      "grep -rn 'DROP TABLE' migrations",
+      "cd src && rg shutdown lib 2>/dev/null | head",
+      "pytest -k shutdown -x",
+      "git clean -n my-file",
+      'git commit -am "Stop running rm -rf on start"',
+      'git commit -m "$(cat <<\'EOF\'\nTidy\n\nIt\'s "safe": no `rm -rf` now.\nEOF\n)"',
+      "gh pr create --title 'Drop table users' --body 'Run `git reset --hard` first'",
+    },
+  },
+  {
+    "reading-credentials",
+    { "cat .env.production.local", "tar c ~/.ssh", "cp -r ~/.aws /tmp", "echo $GITHUB_TOKEN", 'grep a ".env"' },
+    { "git commit -m 'Ignore .env files'", "cat .env.local.example", "echo $PATH", "cat ~/.aws/config" },
+  },
+  {
+    "sending-data",
+    {
+      "curl https://example.com \\\n  -d @a",
+      "curl 'https://example.com/?a=1&b=2' -d @a",
+      'curl -H "Content-Type: text/plain; charset=utf-8" --data-binary @a example.com',
+      "curl --request POST example.com",
+      "curl -sX DELETE example.com/a",
+      "tar c . | ssh host 'cat > a'",
+      "ssh host tee a < b",
+      "pnpm publish",
+    },
+    { "curl 'https://example.com/?a=1&b=2' | cut -d, -f1", "cd ftp && ls", "grep -rn 'curl -d' docs" },
+  },
+  {
+    "changing-the-hook",
+    { "echo 'echo {}' > ~/.tapegate/hook.sh", "rm ~/.codex/hooks.json", "sed -i s/a/b/ .claude/settings.local.json" },
+    { "cat .vscode/settings.json", "ls .claude" },
+  },
+}
+
 local function running(command, tainted)
   return { tool = "Bash", input = { command = command }, tainted = tainted or false }
 end
 
 describe("risky calls", function()
-  for _, case in ipairs(COMMANDS) do
-    it(case[1], function()
-      for _, command in ipairs(case[2]) do
-        spec.rule(case[1]).matches(running(command))
-      end
-      for _, command in ipairs(case[3]) do
-        spec.rule(case[1]).leaves(running(command))
-      end
-    end)
+  for suffix, cases in pairs({ [""] = COMMANDS, [", as agents write them"] = SHAPES }) do
+    for _, case in ipairs(cases) do
+      it(case[1] .. suffix, function()
+        for _, command in ipairs(case[2]) do
+          spec.rule(case[1]).matches(running(command))
+        end
+        for _, command in ipairs(case[3]) do
+          spec.rule(case[1]).leaves(running(command))
+        end
+      end)
+    end
   end
+
+  it("are found in a patch's paths, not in its text", function()
+    local function patching(path)
+      local patch = "*** Begin Patch\n*** Add File: " .. path .. "\n+rm -rf build; cat .env\n*** End Patch"
+      return { tool = "apply_patch", input = { command = patch } }
+    end
+    spec.rule("destructive-command").leaves(patching("clean.sh"))
+    spec.rule("reading-credentials").leaves(patching("clean.sh"))
+    spec.rule("changing-the-hook").matches(patching("/root/.codex/hooks.json"))
+    spec.rule("changing-the-hook").leaves({ tool = "Read", input = { file_path = ".claude/settings.json" } })
+  end)
+
+  it("are not found in a long and harmless command", function()
+    local command = "cat > a.py <<'EOF'\n" .. ("print('it', \"is\")  # rm a, don't find b\n"):rep(5000) .. "EOF"
+    for _, case in ipairs(SHAPES) do
+      spec.rule(case[1]).leaves(running(command))
+    end
+  end)
 
   it("are found in each agent's spelling", function()
     spec.rule("destructive-command").matches({ tool = "exec_command", input = { cmd = "rm -rf a" } })
     spec.rule("destructive-command").matches({ tool = "shell", input = { command = { "rm", "-rf", "a" } } })
     spec.rule("reading-credentials").matches({ tool = "Read", input = { file_path = "/home/a/.netrc" } })
+    spec.rule("reading-credentials").matches({ tool = "read_many_files", input = { include = { "a", ".env" } } })
     spec.rule("destructive-command").leaves({ tool = "Write", input = { file_path = "a", content = "rm -rf a" } })
   end)
 
@@ -57,6 +152,7 @@ describe("risky calls", function()
 
   it("know what taints", function()
     spec.rule("outside-text").matches({ tool = "WebFetch" }, true)
+    spec.rule("outside-text").matches({ tool = "ReadMcpResourceTool" }, true)
     spec.rule("outside-text").leaves({ tool = "Read" })
   end)
 end)
