@@ -12,6 +12,7 @@ deny() {
 # Each of these keeps the bearer out of its arguments.
 ask_with_curl() {
   curl -q --silent --show-error --connect-timeout 10 --max-time "$seconds" --data-binary @- \
+    --header "traceparent: $trace" \
     --header 'accept: text/plain' --header 'content-type: application/json' --header @/dev/fd/3 "$url" 3<<END
 authorization: Bearer $TAPEGATE_GRANT
 END
@@ -20,15 +21,15 @@ END
 # The slim images that npm's agents run in have no curl.
 ask_with_node() {
   node -e '
-    const [url, seconds] = process.argv.slice(1);
+    const [url, seconds, traceparent] = process.argv.slice(1);
     const fail = (error) => { console.error(error.message); process.exit(1); };
     const authorization = "Bearer " + process.env.TAPEGATE_GRANT;
-    const headers = { accept: "text/plain", "content-type": "application/json", authorization };
+    const headers = { accept: "text/plain", "content-type": "application/json", authorization, traceparent };
     setTimeout(() => fail(new Error("timed out")), seconds * 1000).unref();
     const request = require(url.startsWith("https") ? "https" : "http").request(url, { method: "POST", headers });
     request.on("error", fail).on("response", (answer) => answer.on("error", fail).pipe(process.stdout));
     process.stdin.pipe(request);
-  ' "$url" "$seconds"
+  ' "$url" "$seconds" "$trace"
 }
 
 trap 'deny "The tapegate hook was interrupted, so this tool call is denied."' HUP INT TERM
@@ -40,6 +41,10 @@ url=${HANGAR_GATEWAY_URL%/}/hooks/${1:-}
 seconds=3540
 case ${TAPEGATE_HOOK_SECONDS:-} in
   [1-9] | [1-9][0-9] | [1-9][0-9][0-9]) seconds=$TAPEGATE_HOOK_SECONDS ;;
+esac
+case ${TRACEPARENT:-} in
+  -* | *[!0-9a-f-]*) trace= ;;
+  *) trace=${TRACEPARENT:-} ;;
 esac
 
 if command -v curl >/dev/null; then

@@ -101,6 +101,21 @@ static bool binds_its_key(const store_decision_t *row)
     }
 }
 
+static bool check_same(case_t *asked, const char *differs, err_t *err)
+{
+    asked->refused = differs != NULL;
+    return !differs ||
+           err_set(err, ERR_CONFLICT, "idempotency_key: it already stands for a request with another %s", differs);
+}
+
+/* The key still names the same work, so withdrawing it and asking again sheds neither its owner nor its mode. */
+static bool free_key(case_t *asked, err_t *err)
+{
+    const char *differs = wire_request_inherit(asked->arena, asked->row.request, asked->request.body);
+    asked->row = (store_decision_t){.revision = asked->row.revision};
+    return check_same(asked, differs, err);
+}
+
 /* An allow by the local rules does not outlive a change to enforce. */
 static bool is_outranked(const store_decision_t *row, governance_mode_t mode)
 {
@@ -227,13 +242,13 @@ static bool hear(db_t *db, void *context, err_t *err)
     arena_t *arena = asked->arena;
     store_decision_t *row = &asked->row;
     const json_t *body = asked->request.body;
-    const char *stopped, *differs;
+    const char *stopped;
     bool own, room = true;
     asked->asks_tower = asked->compares = false;
     if (!store_decision_get(db, arena, asked->request.key, row, err) || !record_expire_if_due(db, arena, row, err))
         return false;
-    if (!binds_its_key(row))
-        *row = (store_decision_t){.revision = row->revision};
+    if (!binds_its_key(row) && !free_key(asked, err))
+        return false;
     if (!is_own_work(db, asked, &own, err) || !choose_judge(asked, err) ||
         !store_stop_find(db, arena, row->key ? row->session : text_at(arena, body, "subject", "session"),
                          row->key ? row->run : text_at(arena, body, "subject", "run"), &stopped, err))
@@ -241,9 +256,8 @@ static bool hear(db_t *db, void *context, err_t *err)
     if (own)
         return refuse_and_audit(db, asked, "denied", "no-self-approval",
                                 "Nobody approves their own work; ask someone else.", err);
-    asked->refused = row->key && (differs = wire_request_differs(row->request, body)) != NULL;
-    if (asked->refused)
-        return err_set(err, ERR_CONFLICT, "idempotency_key: it already stands for a request with another %s", differs);
+    if (row->key && !check_same(asked, wire_request_differs(row->request, body), err))
+        return false;
     if (stopped)
         return refuse_and_audit(db, asked, "stopped", "run-stopped",
                                 arena_printf(arena, "The run was stopped: %s", stopped), err);

@@ -128,9 +128,11 @@ bool record_settle(db_t *db, arena_t *arena, store_decision_t *row, store_decisi
                    err_t *err)
 {
     double now = clock_now();
-    /* A tool call's allow is good only while its caller still waits. */
+    /* A tool call's allow is good only while its caller still waits, and no longer than Tower said. */
     if (state != STORE_DECISION_ALLOWED || record_kind(row) != GOVERNANCE_TOOL_CALL)
         row->lapses_at = row->expires_at > now ? row->expires_at : now + HOLD_SECONDS;
+    else if (row->expires_at > now && row->expires_at < row->lapses_at)
+        row->lapses_at = row->expires_at;
     row->state = state;
     row->failure = NULL;
     row->settled_at = now;

@@ -255,6 +255,27 @@ const char *wire_request_differs(const json_t *first, const json_t *again)
     return NULL;
 }
 
+const char *wire_request_inherit(arena_t *arena, const json_t *first, json_t *again)
+{
+    static const char *const kept[][2] = {
+        {"requester", "person"}, {"requester", "email"},     {"requester", "external"}, {"subject", "author"},
+        {"subject", "repo"},     {"subject", "environment"}, {"context", "tainted"},
+    };
+    for (size_t i = 0; i < COUNT_OF(kept); i++) {
+        const char *name = kept[i][0], *field = kept[i][1];
+        const json_t *then = json_get(json_get(first, name), field), *now = json_get(json_get(again, name), field);
+        /* Taint may be gained, and is never lost. */
+        if (!then || then->type == JSON_FALSE)
+            continue;
+        if (now && then->type != JSON_TRUE && !json_equal(now, then))
+            return arena_printf(arena, "%s.%s", name, field);
+        json_t *section = json_get(again, name);
+        json_set(arena, section ? section : json_set(arena, again, name, json_object(arena)), field,
+                 json_copy(arena, then));
+    }
+    return NULL;
+}
+
 digest_t governance_args_hash(const json_t *input)
 {
     buf_t text = {0};

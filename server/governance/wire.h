@@ -26,6 +26,10 @@ bool wire_request_redact(arena_t *arena, const scrub_redactor_t *redactor, json_
 /* The path of a field by which `again` asks for something other than `first` did; else NULL. */
 const char *wire_request_differs(const json_t *first, const json_t *again);
 
+/* Gives `again` what it leaves out of whose work `first` was and where. The path of such a field that it changes; else
+ * NULL. `first` may be NULL. */
+const char *wire_request_inherit(arena_t *arena, const json_t *first, json_t *again);
+
 /* At most that many characters, with both ends kept. */
 str_t wire_clip(arena_t *arena, str_t text, size_t characters);
 

@@ -197,6 +197,16 @@ class Asking(Governed):
         self.server.restart(kill=True)
         self.assertEqual([self.decide(each)["outcome"] for each in (asked, later, later)], ["deny", "allow", "deny"])
 
+    def test_an_unspent_allow_lapses_when_tower_said(self):
+        self.start()
+        approval = self.decide(asked := question("tool.call", deadline=soon(600)))["approval_id"]
+        self.tower.approvals[approval]["expires_at"] = soon(3)
+        self.tower.settle(approval, "allow")
+        self.assertEqual(self.read(asked, 60)["outcome"], "allow")
+        wait_until(lambda: self.read(asked)["status"] == "expired", "the allow to lapse")
+        del self.tower.approvals[approval]
+        self.assertEqual(self.decide(asked)["outcome"], "wait")
+
     def test_signatures_and_dry_runs_go_to_tower(self):
         self.start()
         dana = self.server.add_token("dana", "operator", "--person", "p-1", "--person", "dana@example.com")

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import os
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-from support import Model, Tool, fetch, wait_until
+from support import ROOT, Model, Tool, fetch, wait_until
 from support.governed import Governed
 from test_replay_api import chat, converse, run
 
@@ -48,6 +50,21 @@ class Hooks(Governed):
         fetch(
             "POST", self.server.url + "/hooks/claude-code", {}, {"authorization": f"Bearer {self.server.token}"}
         ).expect(401)
+
+    def test_the_hook_command_passes_on_the_agents_trace(self):
+        self.tower.policy, grant = "allow", self.start().grant(harness="codex")
+        trace = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
+        call = json.dumps({"tool_name": "Bash", "tool_input": {"command": PUSH}})
+        for given, sent in ((trace, trace), ("", None), ("not\na trace", None)):
+            env = {
+                "PATH": os.environ["PATH"],
+                "HANGAR_GATEWAY_URL": self.server.url,
+                "TAPEGATE_GRANT": grant.token,
+                "TRACEPARENT": given,
+            }
+            script = ROOT / "conf/hook.sh"
+            subprocess.run(["sh", script, "codex"], input=call, env=env, text=True, capture_output=True, check=True)
+            self.assertEqual(self.tower.requests[-1].json["correlation"].get("traceparent"), sent)
 
     def test_without_enforce_a_call_waits_only_when_approvals_are_asked_for(self):
         for mode in ("off", "shadow"):

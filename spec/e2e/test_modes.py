@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 
-from support import KINDS, Reply, question, wait_until
+from support import KINDS, ROOT, Reply, question, wait_until
 from support.governed import APPROVE, REJECT, Governed
 from test_decisions import hang, soon
 
@@ -38,6 +38,20 @@ class LocalRules(Governed):
                 )
                 self.assertEqual(self.decide(bare | {"signer": APPROVE | {"person": "dana"}}, door)["outcome"], "allow")
             self.server.stop()
+
+    def test_withdrawing_and_asking_again_does_not_shed_the_owner(self):
+        self.server = self.serve()
+        sam = self.server.add_token("sam", "operator")
+        for owner in ({"requester": {"person": "sam"}}, {"subject": {"author": "sam"}}):
+            self.decide(asked := question(**owner))
+            bare = question(key=asked["idempotency_key"])
+            self.server.api("POST", f"/api/decisions/{asked['idempotency_key']}/withdraw", token=sam).expect(200)
+            self.assertEqual(self.decide(bare | {"signer": APPROVE}, sam)["rule"], "no-self-approval")
+            other = {"requester": {"person": "lee"}, "subject": {"author": "lee"}, "signer": APPROVE}
+            self.server.api("POST", "/api/decisions", bare | other, sam).expect(409)
+            self.assertEqual(self.decide(bare, sam)["outcome"], "wait")
+            self.assertEqual(self.decide(bare | {"signer": APPROVE}, sam)["rule"], "no-self-approval")
+            self.assertEqual(self.decide(asked | {"signer": APPROVE})["outcome"], "allow")
 
     def test_the_audit_log_is_a_chain(self):
         self.server = self.serve()
@@ -126,6 +140,19 @@ class Modes(Governed):
         for fields in ({"subject": {"repo": "prod"}}, {"subject": {"repo": "bad"}}, {"context": {"tainted": True}}):
             self.assertEqual(self.decide(asked := question(**fields))["source"], "workspace")
             self.assertEqual(self.decide(question(key=asked["idempotency_key"], signer=APPROVE))["source"], "workspace")
+
+    def test_the_shipped_routes_work_once_uncommented(self):
+        routes = (ROOT / "lua/policies/modes.lua").read_text().replace("  -- { name", "  { name")
+        self.write("site/policies/modes.lua", routes.replace("{ environment =", "{ enviroment ="))
+        self.assertIn("enviroment is not", self.tapegate("check", "--site-rules", self.dir / "site", status=2).stderr)
+        self.write("site/policies/modes.lua", routes)
+        self.start("off", "--site-rules", self.dir / "site")
+        tainted = {"context": {"tainted": True}}
+        cases = [question(**tainted), question(subject={"repo": "acme/api"}), question("tool.call", **tainted)]
+        self.assertEqual([self.decide(each)["mode"] for each in cases], ["off", "shadow", "enforce"])
+        self.decide(asked := question(subject={"environment": "production"}))
+        self.server.api("POST", f"/api/decisions/{asked['idempotency_key']}/withdraw").expect(200)
+        self.assertEqual(self.decide(question(key=asked["idempotency_key"]))["mode"], "enforce")
 
 
 class BreakGlass(Governed):
