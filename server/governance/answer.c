@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "governance/wire.h"
+#include "json/scan.h"
 
 /* The states of an approval that go with each outcome. A denial is safe in any. */
 static const char *const statuses[GOVERNANCE_OUTCOME_COUNT] = {
@@ -56,6 +57,17 @@ static const char *read_fields(arena_t *arena, const json_t *body, wire_answer_t
     return NULL;
 }
 
+/* The parser keeps the last of a repeated key, and an answer that says both "deny" and "allow" must be neither. */
+static bool repeats_a_key(str_t text, const json_t *body)
+{
+    json_scan_t scan;
+    size_t count = 0;
+    if (json_scan_open(&scan, str_slice(text, str_find(text, STR("{")), text.len), '{'))
+        for (str_t key; json_scan_next(&scan, &key); count++)
+            json_scan_skip(&scan);
+    return count != json_count(body);
+}
+
 static const char *contradiction(const wire_answer_t *answer, bool dry_run)
 {
     const char *fitting = statuses[answer->outcome];
@@ -84,6 +96,8 @@ wire_answer_t wire_answer_read(arena_t *arena, str_t body, const wire_expected_t
     wire_answer_t answer = {0};
     const json_t *value = json_parse(arena, body, &err);
     const char *fault = read_fields(arena, value, &answer);
+    if (!fault && repeats_a_key(body, value))
+        fault = "Tower's answer repeats a key";
     if (fault || (fault = contradiction(&answer, expected->dry_run)))
         return failed(GOVERNANCE_MALFORMED, fault);
     if (is_about_another(value, &answer, expected))

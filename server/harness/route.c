@@ -57,12 +57,19 @@ json_t *harness_grant_env(arena_t *arena, const harness_t *harness, const rules_
 {
     if (!harness || !harness->gateway)
         return sdk_env(arena, provider, gateway_url, token);
-    if (strcmp(harness->gateway->key, HARNESS_OWN_GATEWAY) == 0)
-        return route_env(arena, &(harness_scope_t){.harness = harness, .base_url = gateway_url, .credential = token},
-                         err);
-    err_format(err, ERR_USAGE, "the route of %s goes to the gateway %s, not to %s", harness->name,
-               harness->gateway->key, HARNESS_OWN_GATEWAY);
-    return NULL;
+    if (strcmp(harness->gateway->key, HARNESS_OWN_GATEWAY) != 0) {
+        err_format(err, ERR_USAGE, "the route of %s goes to the gateway %s, not to %s", harness->name,
+                   harness->gateway->key, HARNESS_OWN_GATEWAY);
+        return NULL;
+    }
+    json_t *env =
+        route_env(arena, &(harness_scope_t){.harness = harness, .base_url = gateway_url, .credential = token}, err);
+    /* `provision` reads these two, whether or not the route hands them to the agent. */
+    if (env) {
+        json_set(arena, env, yaml_text(harness->gateway, "base_url_env"), json_cstr(arena, gateway_url));
+        json_set(arena, env, yaml_text(harness->gateway, "credential_env"), json_cstr(arena, token));
+    }
+    return env;
 }
 
 /* No shell reads the path after us, so a construct left in it would become the name of a folder. */

@@ -25,7 +25,7 @@ class Sweep(Governed):
         self.write("site/policies/modes.lua", ROUTING)
 
     def begin(self, mode):
-        self.start(mode, "--site-rules", self.dir / "site", TAPEGATE_GOVERNANCE_POLL="1h", **self.faults.env)
+        self.start(mode, "--site-rules", self.dir / "site", TAPEGATE_GOVERNANCE_POLL="60s", **self.faults.env)
 
     def sweep(self, attempt, points=POINTS):
         """Fails each passing of each point in turn. Yields what `attempt` gave, or None if it got no answer."""
