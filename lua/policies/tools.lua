@@ -4,7 +4,7 @@
 local json = require("tapegate").json
 local re = require("tapegate").re
 
-local PROTECTED = [[(?:main|master|trunk|develop|prod|production|release[\w/.-]*)]]
+local PROTECTED = [[(?:main|master|trunk|develop|prod|production|releases?(?:/[\w/.-]*|[-_.]?v?\d[\w.-]*)?)]]
 local WORD = [[(?<![\w.-])]]
 local QUOTED = [['[^']*+'|"(?:[^"\\]++|\\.)*+"]]
 local PIECE = "(?>" .. QUOTED .. [[|[<>]&|[^;&|\n])]] -- of one command in a list or a pipeline
@@ -37,7 +37,7 @@ local CREDENTIALS = table.concat({
 }, "|")
 
 local DESTRUCTIVE = table.concat({
-  WORD .. [[rm\s]] .. REST .. [[(?<=\s)['"]?(?:-[a-zA-Z]*[rR]|--recursive)]],
+  WORD .. [[rm\s(?!(?<=git rm )[^;&|\n]{0,200}--cached)]] .. REST .. [[(?<=\s)['"]?(?:-[a-zA-Z]*[rR]|--recursive)]],
   WORD .. [[find\s]] .. REST .. [[(?<=\s)-(?:delete|exec(?:dir)?\s+(?:\S*/)?rm)\b]],
   GIT .. [[(?:reset\s]] .. REST .. [[--hard|clean\s]] .. REST .. [[(?<=\s)--?[a-zA-Z]*f|branch\s+-D\b)]],
   WORD .. [[(?:mkfs[.\w]*|shred|wipefs|dropdb)\s|\bdd\s]] .. REST .. [[of=/dev/(?!null)]],
@@ -108,15 +108,19 @@ local function command_of(facts)
   local command = facts.tool ~= "apply_patch" and given_command(facts) or ""
   command = re.replace(command, MESSAGE_FLAG .. [["\$\(cat <<'(\w+)'\n(?:(?!\1\n).*+\n)*+\1\n\s*\)"]], "''")
   command = re.replace(command, [[\\\r?\n]], " ")
-  return (re.replace(command, PIECE .. "++", without_message))
+  return re.match(command, MESSAGE_FLAG .. ".") and (re.replace(command, PIECE .. "++", without_message)) or command
 end
 
 ---The same less its searches, since to look for a command is not to run it.
 ---@param facts tapegate.Json
 ---@return string
 local function actions_of(facts)
+  local commands = command_of(facts)
+  if not re.match(commands, [[grep\s|\b(?:rg|log)\s]]) then
+    return commands
+  end
   return (
-    re.replace(command_of(facts), PIECE .. "++", function(command)
+    re.replace(commands, PIECE .. "++", function(command)
       return re.match(command, SEARCHES) and not re.match(command, RUNS_MORE) and not command:find("\n.") and "" or nil
     end)
   )
@@ -139,7 +143,11 @@ end
 ---@param facts tapegate.Json
 ---@return string?
 local function risky_push(facts)
-  for _, given in ipairs(re.all(actions_of(facts), GIT .. [[push\b((?:[<>]&|[^;&|\n])*+)]])) do
+  local commands = actions_of(facts)
+  if re.match(commands, WORD .. [[gh\s+pr\s+merge\b]]) then
+    return "merging a pull request"
+  end
+  for _, given in ipairs(re.all(commands, GIT .. [[push\b((?:[<>]&|[^;&|\n])*+)]])) do
     local arguments = re.replace(given, [[\s(?:#.*|(?:-o|--push-option)\s+\S+)|(?:\s\d)?[<>]+\s*\S+]], "")
     if re.match(arguments, [[\s['"]?(?:--force|--delete|--mirror|--prune|--all|-[a-z]*[fd][a-z]*\b|[+:]\S)]]) then
       return "git push that rewrites or deletes"

@@ -174,7 +174,9 @@ static bool sign(cli_t *cli, err_t *err)
         cli, "POST", arena_printf(cli->arena, "/api/decisions/%s/sign", cli_escaped(cli->arena, cli->args[0])), signer,
         err);
     bool denied = str_is(json_as_str(json_get(decision, "outcome")), "deny");
-    cli->status = at(cli, decision, "failure") || denied == approves ? CLI_EXIT_FAILED : 0;
+    /* A call that has already run reads as a denial, but nobody denied it. */
+    bool too_late = str_is(json_as_str(json_get(decision, "status")), "spent");
+    cli->status = at(cli, decision, "failure") || too_late || denied == approves ? CLI_EXIT_FAILED : 0;
     return report(cli, decision, describe_decision);
 }
 

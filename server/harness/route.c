@@ -40,6 +40,21 @@ static json_t *route_env(arena_t *arena, const harness_scope_t *scope, err_t *er
     return env;
 }
 
+/* The hook command finds the gateway by these two, whether or not the route names them. */
+static bool add_own_variables(arena_t *arena, const harness_scope_t *scope, json_t *env, err_t *err)
+{
+    const yaml_t *gateway = scope->harness->gateway;
+    const char *const variables[][2] = {{yaml_text(gateway, "base_url_env"), "${gateway.base_url}"},
+                                        {yaml_text(gateway, "credential_env"),
+                                         arena_printf(arena, "${secret:%s}", yaml_text(gateway, "credential_env"))}};
+    for (size_t i = 0; i < COUNT_OF(variables); i++)
+        if (!json_get(env, variables[i][0]) &&
+            !set_variable(arena, env, gateway, variables[i][0],
+                          harness_expand(arena, scope, HARNESS_IN_VALUE, str_of(variables[i][1]), err), err))
+            return false;
+    return true;
+}
+
 static json_t *sdk_env(arena_t *arena, const rules_provider_t *provider, const char *gateway_url, const char *token)
 {
     json_t *env = json_object(arena);
@@ -150,5 +165,7 @@ bool harness_route_resolve(arena_t *arena, const harness_t *harness, const secre
     const yaml_t *pattern = route_part(harness, "model_alias_pattern");
     scope.alias =
         model && pattern ? arena_replace(arena, str_of(pattern->text), STR("{model}"), str_of(model)).ptr : model;
-    return (route->env = route_env(arena, &scope, err)) && add_files(arena, &scope, route, err);
+    bool asks_us = yaml_get(harness->entry, "hook") && strcmp(harness->gateway->key, HARNESS_OWN_GATEWAY) == 0;
+    return (route->env = route_env(arena, &scope, err)) &&
+           (!asks_us || add_own_variables(arena, &scope, route->env, err)) && add_files(arena, &scope, route, err);
 }

@@ -66,6 +66,17 @@ class Hooks(Governed):
             subprocess.run(["sh", script, "codex"], input=call, env=env, text=True, capture_output=True, check=True)
             self.assertEqual(self.tower.requests[-1].json["correlation"].get("traceparent"), sent)
 
+    def test_a_route_need_not_name_the_variables_that_the_hook_command_reads(self):
+        entry = {
+            "provider": "anthropic",
+            "gateway_route": {"gateway": "tapegate", "provider_env": {"ANTHROPIC_BASE_URL": "${gateway.base_url}"}},
+            "hook": {"tool": "name", "arguments": "input", "deny": {"error": "{reason}"}},
+        }
+        registry = ("--registry", self.write("mine.yaml", json.dumps({"harnesses": {"mine": entry}})))
+        grant = self.start("enforce", *registry).grant(harness="mine")
+        env = self.tapegate("provision", "mine", *registry, "--home", self.home, env=grant.env).json["env"]
+        self.assertEqual((env["HANGAR_GATEWAY_URL"], env["TAPEGATE_GRANT"]), (self.server.url, grant.token))
+
     def test_without_enforce_a_call_waits_only_when_approvals_are_asked_for(self):
         for mode in ("off", "shadow"):
             self.start(mode)

@@ -39,6 +39,12 @@ class LocalRules(Governed):
                 self.assertEqual(self.decide(bare | {"signer": APPROVE | {"person": "dana"}}, door)["outcome"], "allow")
             self.server.stop()
 
+    def test_denying_a_call_that_has_run_fails(self):
+        self.server = self.serve()
+        self.decide(asked := question("tool.call", signer=APPROVE))
+        late = self.server.tapegate("governance", "deny", asked["idempotency_key"], status=1)
+        self.assertIn("already used", late.stdout)
+
     def test_withdrawing_and_asking_again_does_not_shed_the_owner(self):
         self.server = self.serve()
         sam = self.server.add_token("sam", "operator")
