@@ -95,9 +95,11 @@ harnesses:
         - .claude/commands
         - .claude/output-styles
         - .claude/plugins
+        - .claude/projects/{project}/memory # the tree's path, with a dash for each character but letters and digits
         - .claude/rules
         - .claude/settings.json
         - .claude/skills
+      parent_files: [.claude/CLAUDE.md, CLAUDE.local.md, CLAUDE.md] # read in each folder above the tree
       dialogs:
         Do you want to proceed?: "\r"
         Do you want to create: "\r"

@@ -2,7 +2,9 @@
 
 local re = require("tapegate").re
 
-local OUTSIDE = [[(?i)^(?:mcp_.*|web_?(?:fetch|search)|google_web_search|(?:jira|slack)(?:[_-].*)?)$]]
+local OUTSIDE = [[(?i)^(?:mcp_.*|(?:list|read)_?mcp_?resource.*|web_?(?:fetch|search)|google_web_search|(?:jira|slack)(?:[_-].*)?)$]]
+
+local SCRIPTED = [[\btools\.mcp__]]
 
 local NO_NETWORK = table.concat({
   "could not resolve (?:host|proxy)",
@@ -28,7 +30,9 @@ return {
     description = "MCP tools, web fetch and web search are answered from the tape",
     policy = "side_effect",
     decide = function(facts)
-      return re.match(facts.tool, OUTSIDE) and true or nil
+      -- Claude Code looks an MCP tool up before it calls it, and Codex calls one from a script.
+      local by_script = facts.tool == "exec" and type(facts.input) == "string" and re.match(facts.input, SCRIPTED)
+      return (by_script or facts.tool == "ToolSearch" or re.match(facts.tool, OUTSIDE)) and true or nil
     end,
   },
   {

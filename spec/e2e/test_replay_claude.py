@@ -1,4 +1,5 @@
 import json
+import re
 import ssl
 
 from support import BIN, CLAUDE, Case, Model, Reply, Say, Shell, Terminal, Tool
@@ -7,7 +8,7 @@ from support.reruns import Reruns
 
 class Claude(Reruns, Case):
     agent = CLAUDE
-    mcp_steps = (Tool("mcp__greeter__hello", {}),)
+    mcp_steps = (Tool("ToolSearch", {"query": "select:mcp__greeter__hello"}), Tool("mcp__greeter__hello", {}))
     subagent_steps = (
         Tool("Agent", {"description": "Count", "prompt": "Count the lines", "subagent_type": "general-purpose"}),
     )
@@ -15,6 +16,15 @@ class Claude(Reruns, Case):
     def add_mcp_server(self, server):
         self.write("home/.claude.json", {"mcpServers": {"greeter": server}})
         self.write("home/.claude/settings.json", {"permissions": {"allow": ["mcp__greeter"]}})
+
+    def test_it_has_the_projects_memory_and_the_instructions_in_the_folders_above(self):
+        self.write("CLAUDE.md", "Write plainly.\n")
+        self.write(
+            f"home/.claude/projects/{re.sub('[^A-Za-z0-9]', '-', str(self.work))}/memory/MEMORY.md", "- Likes tea\n"
+        )
+        self.assertRegex(json.dumps(self.record_task([Say("Noted.")]).requests), "Write plainly.*Likes tea")
+        plan = self.replay(status=None).json
+        self.assertEqual((plan["divergence"], plan["status"]), (None, "complete"))
 
     def test_a_fetched_page_replays_without_the_call_that_summed_it_up(self):
         key, certificate = self.dir / "site.key", self.dir / "site.pem"

@@ -6,6 +6,9 @@ describe("replay policies", function()
     for _, tool in ipairs({ "mcp__jira__create", "WebFetch", "WebSearch", "web_fetch", "google_web_search" }) do
       rule.matches({ tool = tool }, true)
     end
+    rule.matches({ tool = "ToolSearch" }, true)
+    rule.matches({ tool = "exec", input = "await tools.mcp__jira__get({})" }, true)
+    rule.leaves({ tool = "exec", input = "await tools.exec_command({})" })
     for _, tool in ipairs({ "Bash", "Read", "webpack", "slacken" }) do
       rule.leaves({ tool = tool })
     end
