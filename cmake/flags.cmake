@@ -25,6 +25,10 @@ elseif(NOT CMAKE_BUILD_TYPE STREQUAL Debug)
   add_compile_options(-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
 endif()
 
+if(TAPEGATE_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
 if(TAPEGATE_TESTS)
   add_compile_definitions(TAPEGATE_FAULTS)
 endif()

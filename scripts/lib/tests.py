@@ -72,7 +72,7 @@ def main() -> int:
     parser = argparse.ArgumentParser("scripts/test", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help="run the test files whose path holds NAME")
     parser.add_argument("-k", default="", metavar="TEXT", help="of end-to-end tests, those whose name holds TEXT")
-    parser.add_argument("--all", action="store_true", help="also run scripts/lint's checks and the optimised build")
+    parser.add_argument("--all", action="store_true", help="also the linters, fuzzers, TSan and the optimised build")
     args = parser.parse_args()
 
     for name in args.names:
@@ -89,6 +89,8 @@ def main() -> int:
     if args.all:
         files = linters.project_files([])
         total += linters.install_for(files)
+        total += Count(failed=int(install("fuzz").wait() != 0))
+        jobs = [Job("ThreadSanitizer", ["scripts/test-threads"]), Job("fuzzers", ["scripts/fuzz", "10"]), *jobs]
         jobs += [Job("optimised build", ["scripts/build"]), *linters.formatters(files, False), *linters.linters(files)]
     return conclude(total + run_all(jobs, CORES + 1))  # one more, since tests spend some of their time waiting
 

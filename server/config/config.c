@@ -91,6 +91,10 @@ static bool apply_node(config_t *config, slot_t *slot, const yaml_t *node, const
 {
     if (slot->origin)
         return yaml_refuse(node, err, "%s is already set at %s", slot->setting->key, slot->origin);
+    /* A template that left a mode blank must not turn it off. */
+    if (node->kind == YAML_NULL && slot->setting->type == CONFIG_CHOICE)
+        return yaml_refuse(node, err, "%s is blank; give one of %s, or remove the line", slot->setting->key,
+                           slot->setting->choices);
     return node->kind == YAML_NULL ||
            assign(config, slot, yaml_to_json(&config->arena, node, false),
                   arena_printf(&config->arena, "%s:%d", node->file, node->line), folder, err);

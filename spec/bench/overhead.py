@@ -1,67 +1,61 @@
-"""What recording adds to a call, beside nginx as a plain proxy. The workload is ../shared/tools/overhead.py's."""
+"""What recording adds to a call, beside nginx. The workload is ../shared/tools/overhead.py's."""
 
-import importlib.util
+import http.client
 import statistics
 import sys
+import time
 import unittest
+import urllib.parse
 
-from support import Case, connect, free_port, needs_program, needs_shared, wait_until
-
-RUNS = 5
-
-NGINX = """daemon off; worker_processes 1; pid {dir}/nginx.pid; error_log stderr;
-events {{ worker_connections 8192; }}
-http {{
-  access_log off; client_max_body_size 64m; client_body_buffer_size 1m; client_body_temp_path {dir}/body;
-  proxy_temp_path {dir}/proxy; fastcgi_temp_path {dir}/f; uwsgi_temp_path {dir}/u; scgi_temp_path {dir}/s;
-  upstream provider {{ server 127.0.0.1:{upstream}; keepalive 16; }}
-  server {{
-    listen 127.0.0.1:{port};
-    location / {{ proxy_pass http://provider; proxy_http_version 1.1;
-                  proxy_set_header Connection ""; proxy_buffering off; }}
-  }}
-}}
-"""
+from support import free_port, wait_until
+from support.beside_nginx import RUNS, BesideNginx, listens, report
 
 
-def listens(url):
-    try:
-        connect(url).close()
-    except ConnectionError:
-        return False
-    return True
+def first_bytes(url, key, bodies):
+    """Milliseconds from sending each request to the first byte of its answer's body."""
+    parts = urllib.parse.urlsplit(url)
+    link = http.client.HTTPConnection(parts.netloc)
+    for body in bodies:
+        start = time.perf_counter()
+        link.request("POST", parts.path + "/v1/messages", body, {"content-type": "application/json", "x-api-key": key})
+        answer = link.getresponse()
+        answer.read(1)
+        yield (time.perf_counter() - start) * 1e3
+        assert b"message_stop" in answer.read()
+        time.sleep(0.003)
 
 
-class Overhead(Case):
+class Overhead(BesideNginx):
+    def added_first_byte(self, direct, proxies):
+        added = {name: [] for name in proxies}
+        for _ in range(5):
+            bodies = list(self.workload.conversation(time.time_ns()))
+            floor = list(first_bytes(direct, "-", bodies))
+            for name, (url, key, _) in proxies.items():
+                added[name] += [a - b for a, b in zip(first_bytes(url, key, bodies), floor)]
+        return {name: statistics.median(times) for name, times in added.items()}
+
     def test_beside_nginx(self):
-        tool = needs_shared("tools/overhead.py")
-        spec = importlib.util.spec_from_file_location("workload", tool)
-        spec.loader.exec_module(workload := importlib.util.module_from_spec(spec))
-        upstream, port = free_port(), free_port()
-        direct, plain = (f"http://127.0.0.1:{each}" for each in (upstream, port))
-        self.spawn(sys.executable, tool, "--upstream", upstream)
-        config = self.write("nginx.conf", NGINX.format(dir=self.dir, upstream=upstream, port=port))
-        nginx = self.spawn(needs_program("nginx"), "-e", "stderr", "-c", config)
+        upstream = free_port()
+        direct = f"http://127.0.0.1:{upstream}"
+        self.spawn(sys.executable, self.workload.__file__, "--upstream", upstream)
+        plain, nginx = self.nginx(upstream)
         server = self.serve("--upstream", f"anthropic={direct}")
-        wait_until(lambda: listens(direct) and listens(plain), "the provider and nginx")
+        wait_until(lambda: listens(direct), "the provider")
         idle, runs = server.process.memory() / 2**20, []
         for _ in range(RUNS):
             grant = server.grant()
             proxies = {"nginx": (plain, "-", nginx.pid), "tapegate": (grant.url, grant.token, server.process.pid)}
-            runs.append(workload.measure(direct, proxies))
+            whole, first = self.workload.measure(direct, proxies), self.added_first_byte(direct, proxies)
+            runs.append({name: (*whole[name], first[name]) for name in proxies})
             index = server.api("POST", f"/api/runs/{grant.run}/finish").expect(200).json
-            self.assertEqual((index["entries"], index["gaps"]), (6 * workload.CALLS, []))
+            self.assertEqual((index["entries"], index["gaps"]), (11 * self.workload.CALLS, []))
 
-        print(f"\n{'median of ' + str(RUNS) + ' runs':22}{'nginx':>10}{'tapegate':>10}{'ratio':>8}  each run's ratio")
-        for column, name in enumerate(("added p50, ms", "added p99, ms", "CPU per call, ms", "memory, MB")):
-            theirs, ours = ([run[proxy][column] for run in runs] for proxy in ("nginx", "tapegate"))
-            ratios = [a / b for a, b in zip(ours, theirs)]
-            each = " ".join(f"{ratio:.2f}" for ratio in ratios)
-            medians = (
-                f"{statistics.median(theirs):10.3f}{statistics.median(ours):10.3f}{statistics.median(ratios):8.2f}"
-            )
-            print(f"{name:22}{medians}  {each}")
-        print(f"{'idle memory, MB':32}{idle:10.1f}")
+        print(f"\n{'':40}{'nginx':>10}{'tapegate':>10}")
+        names = ("added p50, ms", "added p99, ms", "CPU per call, ms", "memory, MB", "added time to first byte, ms")
+        for column, name in enumerate(names):
+            report(name, *([run[proxy][column] for run in runs] for proxy in ("nginx", "tapegate")))
+        print(f"{'idle memory, MB':50}{idle:10.1f}")
 
 
 if __name__ == "__main__":

@@ -37,6 +37,7 @@ class Serving(Case):
             ([], {"HANGAR_MODEL_GATEWAY_UPSTREAMS": '{"anthropic": "ftp://a"}'}, "HANGAR_MODEL_GATEWAY_UPSTREAMS"),
             ([], {"HANGAR_MODEL_GATEWAY_UPSTREAMS": '{"antropic": "http://127.0.0.1:1"}'}, "antropic"),
             (["--config", self.write("a.yaml", "\ntape_dais: 3")], {}, "a.yaml:2"),
+            (["--config", self.write("b.yaml", "governance:\n  mode:")], {}, "b.yaml:2: governance.mode is blank"),
             (["--tls-certificate", "none.pem", "--tls-key", "none.key"], {}, "tls"),
         ]
         for command in ("serve", "check"):

@@ -34,11 +34,14 @@ class Server:
         """Of every start."""
         return "".join(process.stdout + process.stderr for process in self.processes)
 
-    def start(self):
+    def launch(self):
         """On the same ports as before, with today's `args` and `env`."""
         listen = ["--listen", self.url.partition("//")[2], "--admin-listen", self.admin_url.partition("//")[2]]
         command = [BIN, "serve", *listen, *self.args]
         self.processes.append(self.case.spawn(*command, env={"TAPEGATE_DATA": self.data} | self.env, **self._popen))
+
+    def start(self):
+        self.launch()
         wait_until(self._listening, "the server to listen")
         return self
 

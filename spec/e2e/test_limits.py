@@ -1,0 +1,114 @@
+"""Past each limit comes a clear refusal, while memory stays under a cap and other clients are served."""
+
+import contextlib
+import subprocess
+import threading
+
+from support import Case, Reply, Stream, connect, fetch, read_response, sse, wait_until
+
+MB = 2**20
+
+
+def head(token, *lines):
+    return "\r\n".join(["POST /model/anthropic/v1/messages HTTP/1.1", "host: a", f"x-api-key: {token}", *lines, "", ""]).encode()
+
+
+class Limits(Case):
+    def start(self, *flags):
+        # A sanitizer keeps freed memory aside, which would hide what the gateway itself holds.
+        self.server = self.serve(*flags, env={"ASAN_OPTIONS": self.env["ASAN_OPTIONS"] + ":quarantine_size_mb=1"})
+        self.grant, self.other = self.server.grant(), self.server.grant()
+        self.provider.answer = Reply({})
+        self.other.ask().expect(200)
+        self.before = self.server.process.memory("VmHWM")
+
+    def assertUnharmed(self, cap=32 * MB):
+        self.other.ask().expect(200)
+        self.assertLess(self.server.process.memory("VmHWM") - self.before, cap)
+
+    def send(self, data):
+        link = self.enterContext(connect(self.server.url))
+        with contextlib.suppress(ConnectionError):
+            link.sendall(data)
+        return link
+
+    def hold_streams(self, count):
+        release = threading.Event()
+        self.addCleanup(release.set)
+        self.provider.answer = lambda _: Stream(sse("a") if n == 0 else release.wait() and b"" for n in range(2))
+        for _ in range(count):
+            self.enterContext(self.grant.begin({})).readline()
+        self.provider.answer = Reply({})
+        return release
+
+    def test_a_body_is_refused_by_its_declared_size_before_it_is_sent(self):
+        self.start()
+        self.assertIn("limits.body_bytes", read_response(self.send(head(self.grant.token, f"content-length: {1 << 40}"))).expect(413).text)
+        self.assertUnharmed()
+
+    def test_a_chunked_body_is_refused_as_it_passes_the_limit(self):
+        self.start("--max-body-bytes", "1MiB")
+        link = self.send(head(self.grant.token, "transfer-encoding: chunked") + b"%x\r\n" % (1 << 30) + bytes(2 * MB))
+        read_response(link).expect(413)
+        self.assertUnharmed()
+
+    def test_a_body_that_decodes_past_the_limit_is_a_gap_that_says_so(self):
+        self.start("--max-body-bytes", "1MiB")
+        bomb = subprocess.run("head -c 512M /dev/zero | gzip -1 | head -c 1000000", shell=True, capture_output=True).stdout
+        self.grant.call(bomb, headers={"content-encoding": "gzip"}).expect(200)
+        (gap,) = self.grant.finish().gaps
+        self.assertRegex(gap["reason"], "limit|more than|over")
+        self.assertUnharmed(768 * MB)
+
+    def test_json_of_any_depth(self):
+        self.start()
+        deep = b"[" * 500_000
+        self.assertIn("256", self.server.api("POST", "/api/grants", deep).text)
+        self.grant.call(deep).expect(200)
+        self.assertEqual(len(self.grant.finish()), 1)
+        self.assertUnharmed()
+
+    def test_headers(self):
+        self.start()
+        for lines in (["a: " + "b" * 70_000], [f"a{n}: b" for n in range(300)]):
+            self.assertIn("64 KiB or 256 headers", read_response(self.send(head(self.grant.token, *lines))).expect(431).text)
+        self.assertUnharmed()
+
+    def test_one_busy_grant(self):
+        self.start("--max-calls-per-run", "3")
+        self.hold_streams(3)
+        self.assertIn("3", self.assertProviderError(self.grant.ask(), 429, "anthropic"))
+        self.assertUnharmed()
+
+    def test_connections_that_are_all_being_answered(self):
+        self.start("--max-connections", "16")
+        release = self.hold_streams(16)
+        self.assertIn("limits.connections", self.other.ask().expect(503).text)
+        release.set()
+        wait_until(lambda: self.other.ask().status == 200, "room again")
+        self.assertUnharmed()
+
+    def test_idle_and_slow_connections_make_way(self):
+        self.start("--max-connections", "16")
+        for number in range(200):
+            self.send(b"POST /model" * (number % 2))
+        self.assertUnharmed()
+
+    def test_a_slow_head_is_cut(self):
+        self.start("--head-timeout", "100ms")
+        link = self.send(b"POST /model")
+        with contextlib.suppress(ConnectionResetError):
+            self.assertRegex(link.makefile("rb").read(), rb"^$|^HTTP/1.1 408")
+
+    def test_a_strangers_upload_is_not_kept(self):
+        self.start()
+        for _ in range(40):
+            self.send(head("hgm_" + "0" * 40, f"content-length: {60 * MB}") + bytes(4 * MB))
+        fetch("GET", self.server.url + "/healthz").expect(200)
+        self.assertUnharmed()
+
+    def test_unfinished_uploads_lose_the_oldest(self):
+        self.start("--max-body-bytes", "4MiB", "--max-upload-bytes", "8MiB")
+        links = [self.send(head(self.grant.token, f"content-length: {4 * MB}") + bytes(3 * MB)) for _ in range(40)]
+        self.assertIn("unfinished uploads", read_response(links[0]).expect(503).text)
+        self.assertUnharmed()

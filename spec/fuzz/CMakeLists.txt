@@ -1,0 +1,15 @@
+# Without TAPEGATE_FUZZ the targets are only objects, so that clang-tidy knows how they compile.
+file(GLOB sources CONFIGURE_DEPENDS *_fuzz.c)
+if(NOT TAPEGATE_FUZZ)
+  add_library(fuzz_objects OBJECT EXCLUDE_FROM_ALL entry.c ${sources})
+  target_link_libraries(fuzz_objects PRIVATE tapegate_harness)
+  return()
+endif()
+
+add_custom_target(fuzzers)
+foreach(source ${sources})
+  get_filename_component(program ${source} NAME_WE)
+  add_executable(${program} entry.c ${source})
+  target_link_libraries(${program} PRIVATE tapegate_harness -fsanitize=fuzzer)
+  add_dependencies(fuzzers ${program})
+endforeach()
