@@ -68,17 +68,30 @@ static json_t *find(const path_t *path, uint64_t positions, json_place_t place, 
     return NULL;
 }
 
+/* Every event of a stream is tried against many paths, and nearly all end at a missing key before any wildcard. */
+static bool ends_early(const json_t *value, str_t path)
+{
+    while (path.len > 0 && *path.ptr != '*' && json_is(value, JSON_OBJECT)) {
+        size_t end = 0;
+        while (end < path.len && path.ptr[end] != '.')
+            end++;
+        value = json_get_str(value, (str_t){path.ptr, end});
+        path = str_slice(path, end + 1, path.len);
+    }
+    return !value;
+}
+
 void json_path_find(arena_t *arena, const json_t *root, str_t path, json_places_t *places)
 {
     path_t steps;
-    if (root && read_path(&steps, path))
+    if (!ends_early(root, path) && read_path(&steps, path))
         find(&steps, with_skips(&steps, 1), (json_place_t){.value = (json_t *)root}, arena, places);
 }
 
 json_t *json_path_get(const json_t *root, str_t path)
 {
     path_t steps;
-    if (!root || !read_path(&steps, path))
+    if (ends_early(root, path) || !read_path(&steps, path))
         return NULL;
     return find(&steps, with_skips(&steps, 1), (json_place_t){.value = (json_t *)root}, NULL, NULL);
 }

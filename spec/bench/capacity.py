@@ -61,7 +61,11 @@ class Capacity(BesideNginx):
         body = json.loads(self.bodies[0])
         body["messages"].append({"role": "user", "content": "@@"})
         script = self.write("wrk.lua", WRK.format(body=self.write("body", body), keys=",".join(map(json.dumps, keys))))
-        output = self.spawn(needs_program("wrk"), "-t1", "-c16", f"-d{SECONDS}", "-s", script, url + "/v1/messages").wait().stdout
+        output = (
+            self.spawn(needs_program("wrk"), "-t1", "-c16", f"-d{SECONDS}", "-s", script, url + "/v1/messages")
+            .wait()
+            .stdout
+        )
         self.assertNotRegex(output, "Non-2xx|Socket errors")
         return float(re.search(r"Requests/sec:\s*(\S+)", output)[1])
 

@@ -225,7 +225,11 @@ class Silence(Case):
     def test_twelve_silent_minutes_cut_nothing(self):
         """The gateway's clocks and timers run 120 times as fast. One call waits for its head, one in its body."""
         library = next(Path("/usr/lib").glob("*/faketime/libfaketime.so.1"), None) or missing("libfaketime")
-        grant = self.serve(env={"LD_PRELOAD": library, "FAKETIME": "+0 x120"}).grant()
+        clock = self.write("clock", "+0 x1")  # until the rules, which have a budget of time, are loaded
+        grant = self.serve(
+            env={"LD_PRELOAD": library, "FAKETIME_TIMESTAMP_FILE": clock, "FAKETIME_NO_CACHE": 1}
+        ).grant()
+        self.write("fast", "+0 x120").replace(clock)
         over = threading.Event()
 
         def parts():

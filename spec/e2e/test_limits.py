@@ -10,7 +10,9 @@ MB = 2**20
 
 
 def head(token, *lines):
-    return "\r\n".join(["POST /model/anthropic/v1/messages HTTP/1.1", "host: a", f"x-api-key: {token}", *lines, "", ""]).encode()
+    return "\r\n".join(
+        ["POST /model/anthropic/v1/messages HTTP/1.1", "host: a", f"x-api-key: {token}", *lines, "", ""]
+    ).encode()
 
 
 class Limits(Case):
@@ -43,7 +45,10 @@ class Limits(Case):
 
     def test_a_body_is_refused_by_its_declared_size_before_it_is_sent(self):
         self.start()
-        self.assertIn("limits.body_bytes", read_response(self.send(head(self.grant.token, f"content-length: {1 << 40}"))).expect(413).text)
+        self.assertIn(
+            "limits.body_bytes",
+            read_response(self.send(head(self.grant.token, f"content-length: {1 << 40}"))).expect(413).text,
+        )
         self.assertUnharmed()
 
     def test_a_chunked_body_is_refused_as_it_passes_the_limit(self):
@@ -54,7 +59,9 @@ class Limits(Case):
 
     def test_a_body_that_decodes_past_the_limit_is_a_gap_that_says_so(self):
         self.start("--max-body-bytes", "1MiB")
-        bomb = subprocess.run("head -c 512M /dev/zero | gzip -1 | head -c 1000000", shell=True, capture_output=True).stdout
+        bomb = subprocess.run(
+            "head -c 512M /dev/zero | gzip -1 | head -c 1000000", shell=True, capture_output=True
+        ).stdout
         self.grant.call(bomb, headers={"content-encoding": "gzip"}).expect(200)
         (gap,) = self.grant.finish().gaps
         self.assertRegex(gap["reason"], "limit|more than|over")
@@ -71,7 +78,9 @@ class Limits(Case):
     def test_headers(self):
         self.start()
         for lines in (["a: " + "b" * 70_000], [f"a{n}: b" for n in range(300)]):
-            self.assertIn("64 KiB or 256 headers", read_response(self.send(head(self.grant.token, *lines))).expect(431).text)
+            self.assertIn(
+                "64 KiB or 256 headers", read_response(self.send(head(self.grant.token, *lines))).expect(431).text
+            )
         self.assertUnharmed()
 
     def test_one_busy_grant(self):

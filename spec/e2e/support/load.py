@@ -37,7 +37,9 @@ class Loaded(Case):
 
     def converse(self, grant, stop):
         for number in itertools.takewhile(lambda _: not stop.wait(0.005), itertools.count()):
-            turns = [{"role": "user", "content": f"toolu_01Turn{n:08} " + "text " * 200} for n in range(number % TURNS + 1)]
+            turns = [
+                {"role": "user", "content": f"toolu_01Turn{n:08} " + "text " * 200} for n in range(number % TURNS + 1)
+            ]
             body = {"model": f"call-{number}", "system": grant.run, "messages": turns}
             with contextlib.suppress(ConnectionError, http.client.HTTPException), grant.begin(body) as answer:
                 if answer.status != 502:
@@ -79,7 +81,9 @@ class Loaded(Case):
             self.assertEqual(len(recorded), len(tape))
             self.assertLessEqual(len(self.heard[grant.run] - recorded), counted, "a call is neither a step nor a gap")
             self.assertLessEqual(len(tape) + counted, len(self.sent[grant.run]), "a call is counted twice")
-            self.assertEqual(list(tape.index["tool_ids"].values()), list(dict.fromkeys(tape.index["tool_ids"].values())))
+            self.assertEqual(
+                list(tape.index["tool_ids"].values()), list(dict.fromkeys(tape.index["tool_ids"].values()))
+            )
             steps, gaps = steps + len(tape), gaps + counted
         return steps, gaps
 

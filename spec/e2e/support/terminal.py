@@ -80,3 +80,7 @@ class Terminal:
             os.killpg(self._child.pid, signal.SIGKILL)
         self._child.wait()
         os.close(self._master)
+
+
+# A shell's background job ignores SIGINT, and would pass that on to the programs that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
