@@ -1,0 +1,65 @@
+"""`diff`, `grep` and `rm`."""
+
+import json
+
+from support import DIALECTS, Case, Say, Tool
+
+
+class TapeTools(Case):
+    def setUp(self):
+        super().setUp()
+        self.server = self.serve()
+
+    def run_of(self, name, *turns, dialect=DIALECTS["messages"], finish=True):
+        """Each turn is a prompt and the parts of its answer."""
+        grant = self.server.grant(dialect.provider, session_id=name, run_id="1")
+        for prompt, *parts in turns:
+            self.provider.answer = dialect.reply(parts, "m", True)
+            grant.ask(prompt, True, dialect).expect(200)
+        return grant.finish() if finish else grant
+
+    def test_diff_names_the_first_step_that_differs(self):
+        first, second = ("Look", Tool("Read", {"file_path": "a.c"})), ("one\ntwo", Say("Fine."))
+        self.run_of("a", first, second)
+        for name, turns, status, told in (
+            ("same", [first, second], 0, "The same, in 2 steps."),
+            ("short", [first], 3, "The same for 1 step; then only a goes on."),
+            ("request", [first, ("one\n2\x1b[2J", Say("Other."))], 3, "Step 2 is the first to differ, in its request"),
+            ("other", [first, ("one\ntwo", Say("Other."))], 3, "/parts/0/text\n  - Fine.\n  + Other.\n"),
+        ):
+            self.run_of(name, *turns)
+            printed = self.tapegate("diff", "a", name, status=status).stdout
+            self.assertIn(told, printed)
+            self.assertNotIn("\x1b", printed)
+        report = self.tapegate("diff", "a", "other", "--json", status=3).json
+        self.assertEqual((report["same_steps"], report["difference"]["in"]), (1, "answer"))
+
+    def test_grep_reads_every_providers_conversations(self):
+        for name, dialect in DIALECTS.items():
+            turns = [("Hello", Say("Hi")), ("a\nthe Needle\x1b[2J", Tool("sh", {"command": "cat needle.txt"}))]
+            run = self.run_of(name, *turns, dialect=dialect).run
+            self.assertEqual(self.tapegate("grep", r"needle\.", run).stdout, f"{run}:2: tool_call: cat needle.txt\n")
+        self.run_of("silent", finish=False)
+        matches = map(json.loads, self.tapegate("grep", "-i", "needle", "--json").stdout.splitlines())
+        self.assertEqual([match["in"] for match in matches], ["user", "tool_call"] * len(DIALECTS))
+        self.assertNotIn("\x1b", self.tapegate("grep", "Needle").stdout)
+        self.tapegate("grep", "absent", status=1)
+        self.tapegate("grep", "(", status=2)
+
+    def test_a_broken_tape_is_told(self):
+        self.run_of("whole", ("needle", Say("Hi")))
+        (self.run_of("broken", ("needle", Say("Hi"))).folder / "00001.json").write_text("{")
+        searched = self.tapegate("grep", "needle", status=1)
+        self.assertEqual(searched.stdout, "whole.1:1: user: needle\n")
+        self.assertIn("broken.1", searched.stderr)
+        self.assertIn("broken is broken", self.tapegate("diff", "whole", "broken", status=1).stderr)
+
+    def test_rm_takes_only_finished_runs_and_is_audited(self):
+        kept, gone = (self.run_of(name, ("Hello", Say("Hi"))) for name in ("kept", "gone"))
+        self.run_of("open", ("Hello", Say("Hi")), finish=False)
+        for other in ("open", "mistyped"):
+            self.assertIn(other, self.tapegate("rm", "kept", other, status=None).stderr)
+        self.assertEqual(self.tapegate("rm", "gone", "gone.1").stdout, "Removed gone.1\n")
+        self.assertEqual((kept.folder.exists(), gone.folder.parent.exists()), (True, False))
+        self.assertNotIn("gone.1", self.tapegate("ls").stdout)
+        self.assertRegex(self.tapegate("audit", "ls").stdout, r"run\.remove.*gone\.1")
