@@ -2,7 +2,8 @@
 
 local re = require("tapegate").re
 
-local OUTSIDE = [[(?i)^(?:mcp_.*|(?:list|read)_?mcp_?resource.*|web_?(?:fetch|search)|google_web_search|(?:jira|slack)(?:[_-].*)?)$]]
+local OUTSIDE =
+  [[(?i)^(?:mcp_.*|(?:list|read)_?mcp_?resource.*|web_?(?:fetch|search)|google_web_search|(?:jira|slack)(?:[_-].*)?)$]]
 
 local SCRIPTED = [[\btools\.mcp__]]
 

@@ -19,6 +19,12 @@ typedef struct {
 
 static fault_state_t own, *state = &own;
 static bool announces;
+static _Thread_local bool in_background;
+
+void fault_in_background(bool on)
+{
+    in_background = on && state != &own;
+}
 
 void fault_arm(const char *prefix, long nth)
 {
@@ -32,7 +38,7 @@ void fault_arm(const char *prefix, long nth)
 
 bool fault_point(const char *name)
 {
-    if (!state->armed || !str_starts(str_of(name), str_of(state->prefix)) ||
+    if (!state->armed || in_background || !str_starts(str_of(name), str_of(state->prefix)) ||
         (++state->passings != state->nth && state->nth != 0))
         return false;
     /* How a sweep of a whole program learns that N is still within reach. */

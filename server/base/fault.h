@@ -11,6 +11,10 @@
 bool fault_point(const char *name);
 void fault_arm(const char *prefix, long nth); /* NULL disarms */
 bool fault_fired(void);
+
+/* While this thread does periodic work, a sweep through the file passes over it, so that N names one step of a call. */
+void fault_in_background(bool on);
 #else
+#define fault_in_background(on) ((void)0)
 #define fault_point(name) false
 #endif

@@ -1,6 +1,7 @@
 #include "base/thread.h"
 
 #include "base/clock.h"
+#include "base/fault.h"
 #include "base/log.h"
 #include "base/mem.h"
 
@@ -52,6 +53,7 @@ bool thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t
 static void *run_ticker(void *context)
 {
     ticker_t *ticker = context;
+    fault_in_background(true);
     pthread_mutex_lock(&ticker->lock);
     while (!ticker->stopping) {
         int64_t deadline = clock_monotonic_ms() + ticker->interval_ms;

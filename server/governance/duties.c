@@ -1,6 +1,7 @@
 /* What goes on in the background: deadlines, polling, and what is owed to Tower. Work is claimed in the store before it
  * is sent, so processes that share one do not all do it. */
 #include "base/clock.h"
+#include "base/fault.h"
 #include "base/log.h"
 #include "governance/internal.h"
 
@@ -177,6 +178,7 @@ static bool announce_changes(round_t *round, err_t *err)
 void duties_run(governance_t *governance)
 {
     static bool (*const duties[])(round_t *, err_t *) = {expire, poll_due, deliver, announce_changes};
+    fault_in_background(true);
     for (size_t i = 0; i < COUNT_OF(duties); i++) {
         arena_t arena = {0};
         err_t err;
@@ -184,6 +186,7 @@ void duties_run(governance_t *governance)
             log_debug("a duty of governance failed; it will be tried again", LOG_ERR(&err));
         arena_free(&arena);
     }
+    fault_in_background(false);
     if (clock_monotonic_ms() > governance->rereading_until)
         governance->rereading_until = 0;
     tickets_sweep(governance, false);

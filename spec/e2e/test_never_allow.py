@@ -14,7 +14,7 @@ from support.governed import APPROVE, Governed
 from support.tower import V
 
 WIRE_TOOL = BIN.parent / "spec/unit/governance_wire_tool"
-POINTS = ("mem.alloc", "lua.alloc", "rules.call", "store.read", "store.write", "store.commit")
+POINTS = ("lua.alloc", "rules.call", "store.read", "store.write", "store.commit")
 ROUTING = 'return { { name = "mine", policy = "mode", decide = function(f) return f.repo and "enforce" or nil end } }'
 
 
@@ -61,7 +61,8 @@ class Sweep(Governed):
             )
             return answer.status == 200 and "deny" not in str(answer.json)
 
-        for fault, allowed in self.sweep(may_run):
+        # Only here are C's allocations swept too: each ends the process, and this way passes through all the layers.
+        for fault, allowed in self.sweep(may_run, (*POINTS, "mem.alloc")):
             self.assertFalse(allowed, fault)
 
     def test_a_local_signature_never_stands_in_for_tower(self):
