@@ -67,6 +67,10 @@
 # The most calls that one run's grant may have in flight. More get a 429. Flag: --max-calls-per-run.
 #limits.calls_per_run: 2048
 
+# The most that the bodies of one run's calls in flight may hold together. More get a 429. Flag:
+# --max-bytes-per-run.
+#limits.bytes_per_run: 1GiB
+
 # How many threads record. 0 is one for each processor, from 2 to 16. Flag: --workers.
 #recording.workers: 0
 
@@ -165,8 +169,8 @@
 # Variable: TAPEGATE_MAX_BODY_BYTES.
 #limits.body_bytes: 64MiB
 
-# Memory for the bodies of model calls that are still arriving. Past it, the oldest get a 503. Flag:
-# --max-upload-bytes. Variable: TAPEGATE_MAX_UPLOAD_BYTES.
+# Memory for the bodies of model calls that are still arriving. Past it, the largest gets a 503.
+# Flag: --max-upload-bytes. Variable: TAPEGATE_MAX_UPLOAD_BYTES.
 #limits.upload_bytes: 512MiB
 
 # Connections on each port. Past it, the longest idle one is closed; if all are being answered, a

@@ -67,10 +67,7 @@ static const char *refusal_of(gateway_call_t *call, int *status)
     if (grant->run_finished && !grant->run_id)
         return "this sandbox's tape is finished; make a grant with another sandbox_id";
     *status = 429;
-    if (!lane_join(call))
-        return arena_printf(&call->arena, "this run has %lld calls in flight, the limit that limits.calls_per_run sets",
-                            (long long)call->gateway->calls_per_run);
-    return NULL;
+    return lane_join(call);
 }
 
 void call_admit(gateway_call_t *call)

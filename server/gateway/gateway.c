@@ -75,6 +75,7 @@ static gateway_t *gateway_new(const config_t *config)
     gateway->queue_limit = config_int(config, "recording.queue");
     gateway->queue_wait_ms = config_int(config, "recording.queue_wait");
     gateway->calls_per_run = config_int(config, "limits.calls_per_run");
+    gateway->bytes_per_run = config_int(config, "limits.bytes_per_run");
     gateway->last_mail = &gateway->first_mail;
     gateway->review.deliver = lanes_review;
     gateway->mail_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

@@ -38,6 +38,7 @@ typedef struct {
 typedef struct {
     char *run;
     atomic_uint count;
+    size_t bytes; /* of their requests */
     LIST_HEAD(, gateway_call) calls;
 } lane_t;
 
@@ -52,6 +53,7 @@ struct gateway_call {
     LIST(tape_header_t) headers;
     str_t bearer;
     gateway_body_t body;
+    size_t lane_bytes; /* what it counts for in its lane */
     const rules_provider_t *provider;
     const rules_route_t *route;
     grant_t *grant;
@@ -135,7 +137,7 @@ struct gateway {
     ed25519_key_t seal_key;
     const gateway_stage_t *stages[MAX_STAGES];
     size_t stage_count;
-    int64_t queue_limit, queue_wait_ms, calls_per_run;
+    int64_t queue_limit, queue_wait_ms, calls_per_run, bytes_per_run;
     size_t cache_per_worker;
     atomic_int_fast64_t counters[GATEWAY_COUNTER_COUNT];
 
@@ -211,8 +213,8 @@ store_run_t run_row_of(const store_grant_t *grant, const char *name, const char 
 bool runs_deliver(gateway_t *gateway, const char *run, err_t *err);
 
 /* lanes.c */
-bool lane_join(gateway_call_t *call);
-lane_t *lane_leave(gateway_call_t *call); /* gives the lane if it is now empty, to close once the call is queued */
+const char *lane_join(gateway_call_t *call); /* NULL, or why there is no room */
+lane_t *lane_leave(gateway_call_t *call);    /* gives the lane if it is now empty, to close once the call is queued */
 void lane_close(gateway_t *gateway, lane_t *lane);
 size_t lane_wait_until_empty(gateway_t *gateway, const char *run, int64_t ms); /* gives the calls that are left */
 void lanes_review_soon(gateway_t *gateway);

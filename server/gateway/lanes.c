@@ -5,12 +5,17 @@
 
 #include <stdlib.h>
 
-bool lane_join(gateway_call_t *call)
+const char *lane_join(gateway_call_t *call)
 {
     gateway_t *gateway = call->gateway;
     lane_t *lane = map_get(&gateway->lanes, str_of(call->grant->run));
     if (lane && lane->count >= gateway->calls_per_run)
-        return false;
+        return arena_printf(&call->arena, "this run has %lld calls in flight, the limit that limits.calls_per_run sets",
+                            (long long)gateway->calls_per_run);
+    if (lane && lane->bytes + call->body.bytes.len > (size_t)gateway->bytes_per_run)
+        return arena_printf(
+            &call->arena, "this run's calls in flight would pass %lld bytes, the limit that limits.bytes_per_run sets",
+            (long long)gateway->bytes_per_run);
     if (!lane) {
         lane = NEW(lane_t);
         lane->run = mem_cstr(str_of(call->grant->run));
@@ -20,12 +25,14 @@ bool lane_join(gateway_call_t *call)
     }
     call->lane = lane;
     lane->count++;
+    call->lane_bytes = call->body.bytes.len;
+    lane->bytes += call->lane_bytes;
     LIST_INSERT_HEAD(&lane->calls, call, in_lane);
     /* Newest first, and an older call has seen at least as many as a newer one. */
     for (gateway_call_t *other = call; other && other->taped.concurrency < lane->count;
          other = LIST_NEXT(other, in_lane))
         other->taped.concurrency = lane->count;
-    return true;
+    return NULL;
 }
 
 lane_t *lane_leave(gateway_call_t *call)
@@ -34,6 +41,7 @@ lane_t *lane_leave(gateway_call_t *call)
     if (!lane)
         return NULL;
     call->lane = NULL;
+    lane->bytes -= call->lane_bytes;
     LIST_REMOVE(call, in_lane);
     return --lane->count == 0 ? lane : NULL;
 }

@@ -106,10 +106,20 @@ static void on_handshake(h2o_socket_t *socket, const char *failure)
         http_receive_start(socket->data);
 }
 
+/* The one that has waited longest; a known bearer's upload only if there is no other. */
+static http_connection_t *least_wanted(http_server_t *server, http_port_t *port)
+{
+    http_connection_t *connection;
+    TAILQ_FOREACH(connection, &port->waiting, link)
+    if (connection->budget != &server->uploads)
+        return connection;
+    return TAILQ_FIRST(&port->waiting);
+}
+
 void http_connection_open(http_server_t *server, http_port_t *port, h2o_socket_t *socket, SSL_CTX *tls)
 {
     if (port->connection_count >= server->max_connections + SPARE_CONNECTIONS && !TAILQ_EMPTY(&port->waiting))
-        http_connection_close(TAILQ_FIRST(&port->waiting));
+        http_connection_close(least_wanted(server, port));
 
     http_connection_t *connection = socket->data = NEW(http_connection_t);
     *connection = (http_connection_t){.server = server, .port = port, .socket = socket, .tls = tls};

@@ -49,17 +49,23 @@ void http_receive_release(http_connection_t *connection)
         discard_input(connection);
 }
 
-/* A sound upload is over in moments, so those that make way are the ones that began longest ago. */
+/* The largest makes way, which is always enough, so nobody can push out requests smaller than their own. Of equals it
+ * is the oldest, since a sound upload is over in moments. The caller does no more with the connection: it may be the
+ * one. */
 static void hold(http_connection_t *connection, http_budget_t *budget)
 {
     http_receive_release(connection);
     connection->budget = budget;
     connection->held = connection->socket->input->capacity;
     budget->used += connection->held;
-    for (http_connection_t *other = TAILQ_FIRST(&connection->port->waiting); other && budget->used > budget->limit;
-         other = TAILQ_NEXT(other, link))
-        if (other != connection && other->budget == budget)
-            http_refuse(other, 503, "too many unfinished uploads are open, and this was the oldest; try again");
+    if (budget->used <= budget->limit || budget->used == connection->held)
+        return;
+    http_connection_t *largest = NULL, *other;
+    TAILQ_FOREACH(other, &connection->port->waiting, link)
+    if (other->budget == budget && (!largest || other->held > largest->held))
+        largest = other;
+    if (largest)
+        http_refuse(largest, 503, "too many unfinished uploads are open, and this was the largest; try again");
 }
 
 static size_t body_limit(const http_connection_t *connection)

@@ -18,6 +18,9 @@ class Endurance(Loaded):
         print(f"\nsoak of {PERIODS * SECONDS} s: {sum(calls)} calls answered, each a step or a gap")
         print(f"MB each {SECONDS} s:", *(f"{each / 2**20:.1f}" for each in memory))
         print("descriptors:", *descriptors)
+        half = PERIODS // 2
+        self.assertLess(max(memory[half:]), 1.15 * max(memory[:half]))
+        self.assertLessEqual(max(descriptors[half:]), max(descriptors[:half]) + 4)
 
 
 if __name__ == "__main__":

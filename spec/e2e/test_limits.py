@@ -34,12 +34,21 @@ class Limits(Case):
             link.sendall(data)
         return link
 
-    def hold_streams(self, count):
+    def begin_upload(self):
+        link = self.send(head(self.other.token, "content-length: 2", "expect: 100-continue"))
+        self.assertIn(b" 100 ", link.recv(100))
+        return link
+
+    def assertCompletes(self, upload):
+        upload.sendall(b"{}")
+        read_response(upload).expect(200)
+
+    def hold_streams(self, count, body=b"{}"):
         release = threading.Event()
         self.addCleanup(release.set)
         self.provider.answer = lambda _: Stream(sse("a") if n == 0 else release.wait() and b"" for n in range(2))
         for _ in range(count):
-            self.enterContext(self.grant.begin({})).readline()
+            self.enterContext(self.grant.begin(body)).readline()
         self.provider.answer = Reply({})
         return release
 
@@ -59,10 +68,8 @@ class Limits(Case):
 
     def test_a_body_that_decodes_past_the_limit_is_a_gap_that_says_so(self):
         self.start("--max-body-bytes", "1MiB")
-        bomb = subprocess.run(
-            "head -c 512M /dev/zero | gzip -1 | head -c 1000000", shell=True, capture_output=True
-        ).stdout
-        self.grant.call(bomb, headers={"content-encoding": "gzip"}).expect(200)
+        bomb = subprocess.run("head -c 4G /dev/zero | zstd -1", shell=True, capture_output=True, check=True).stdout
+        self.grant.call(bomb, headers={"content-encoding": "zstd"}).expect(200)
         (gap,) = self.grant.finish().gaps
         self.assertRegex(gap["reason"], "limit|more than|over")
         self.assertUnharmed(768 * MB)
@@ -89,6 +96,14 @@ class Limits(Case):
         self.assertIn("3", self.assertProviderError(self.grant.ask(), 429, "anthropic"))
         self.assertUnharmed()
 
+    def test_one_grants_large_calls(self):
+        self.start("--max-bytes-per-run", "3MiB")
+        release = self.hold_streams(3, b" " * MB)
+        self.assertIn("limits.bytes_per_run", self.assertProviderError(self.grant.ask(), 429, "anthropic"))
+        release.set()
+        wait_until(lambda: self.grant.call(b" " * MB).status == 200, "room again")
+        self.assertUnharmed(64 * MB)
+
     def test_connections_that_are_all_being_answered(self):
         self.start("--max-connections", "16")
         release = self.hold_streams(16)
@@ -99,15 +114,18 @@ class Limits(Case):
 
     def test_idle_and_slow_connections_make_way(self):
         self.start("--max-connections", "16")
-        for number in range(200):
-            self.send(b"POST /model" * (number % 2))
+        upload = self.begin_upload()
+        links = [self.send(b"POST /model" * (number % 2)) for number in range(200)]
+        links[0].settimeout(15)  # sooner than it would time out by itself
+        self.assertEqual(links[0].recv(1), b"")
+        self.assertCompletes(upload)
         self.assertUnharmed()
 
     def test_a_slow_head_is_cut(self):
         self.start("--head-timeout", "100ms")
         link = self.send(b"POST /model")
-        with contextlib.suppress(ConnectionResetError):
-            self.assertRegex(link.makefile("rb").read(), rb"^$|^HTTP/1.1 408")
+        link.settimeout(15)  # sooner than the default
+        read_response(link).expect(408)
 
     def test_a_strangers_upload_is_not_kept(self):
         self.start()
@@ -116,8 +134,10 @@ class Limits(Case):
         fetch("GET", self.server.url + "/healthz").expect(200)
         self.assertUnharmed()
 
-    def test_unfinished_uploads_lose_the_oldest(self):
+    def test_unfinished_uploads_lose_the_largest(self):
         self.start("--max-body-bytes", "4MiB", "--max-upload-bytes", "8MiB")
+        upload = self.begin_upload()
         links = [self.send(head(self.grant.token, f"content-length: {4 * MB}") + bytes(3 * MB)) for _ in range(40)]
         self.assertIn("unfinished uploads", read_response(links[0]).expect(503).text)
+        self.assertCompletes(upload)
         self.assertUnharmed()

@@ -4,8 +4,9 @@ import ctypes
 import errno
 import os
 import re
+import sys
 
-from support import Model, Say, missing, question, wait_until
+from support import BIN, ROOT, Case, Model, Say, Shell, Stream, missing, needs_program, question, sse, wait_until
 from support.governed import APPROVE, Governed
 from support.load import Loaded
 
@@ -19,6 +20,42 @@ class IllTreatment(Loaded):
 
     def test_with_hang_ups_faults_and_reloads_each_answer_is_a_step_or_a_gap(self):
         self.assertGreater(self.soak(3)[0], 0)
+
+
+class Processes(Case):
+    def test_a_stream_that_outlasts_the_drain_is_cut_and_recorded(self):
+        def endless(request):
+            yield sse({"n": 1})
+            request.wait_for_hangup()
+
+        self.provider.answer = lambda request: Stream(endless(request))
+        grant = self.serve("--drain-timeout", "100ms").grant()
+        with grant.begin({}) as answer:
+            answer.readline()
+            grant.server.restart()
+        tape = grant.finish()
+        self.assertEqual(([answer["truncated"] for answer in tape.answers], tape.gaps), ([True], []))
+
+    def test_a_server_that_is_killed_and_several_records_share_a_data_folder(self):
+        self.provider.answer = Model([*[Shell("sleep 0.1")] * 9, Say("Done.")])
+        grant = self.serve().grant()
+        agent = (sys.executable, ROOT / "spec/e2e/programs/small_agent.py", "Go")
+        ids = ("--provider", "anthropic", "--run-id", "1", "--session-id")
+        records = [self.spawn(BIN, "record", *ids, f"r{n}", "--", *agent) for n in range(4)]
+        for _ in range(4):
+            grant.ask().expect(200)
+            grant.server.restart(kill=True)
+        for record in records:
+            record.wait()
+        served, tapes = grant.finish(), [self.tape(f"r{n}.1") for n in range(4)]
+        self.assertEqual([(len(tape), tape.gaps) for tape in tapes], [(10, [])] * 4)
+        self.assertEqual(len(served) + len(served.gaps), 4)
+        self.assertVerifies(served, *tapes)
+
+    def test_the_binary_is_hardened(self):
+        headers = self.spawn(needs_program("readelf"), "-dlW", "--dyn-syms", BIN).wait().stdout
+        for mark in (r"Flags: NOW PIE", "GNU_RELRO", r"GNU_STACK.* RW +0x", "__stack_chk_fail"):
+            self.assertRegex(headers, mark)
 
 
 class FailingDisk(Governed):

@@ -8,6 +8,7 @@ import os
 import random
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from .case import Case
 from .provider import Reply, Stream, sse
@@ -42,6 +43,7 @@ class Loaded(Case):
             ]
             body = {"model": f"call-{number}", "system": grant.run, "messages": turns}
             with contextlib.suppress(ConnectionError, http.client.HTTPException), grant.begin(body) as answer:
+                self.assertIn(answer.status, (200, 502, 529))
                 if answer.status != 502:
                     self.heard[grant.run].add(body["model"])
                 if "hang up" not in self.faults or number % 7:
@@ -50,15 +52,15 @@ class Loaded(Case):
     @contextlib.contextmanager
     def load(self):
         stop = threading.Event()
-        clients = [threading.Thread(target=self.converse, args=(grant, stop)) for grant in self.grants]
-        for client in clients:
-            client.start()
+        pool = ThreadPoolExecutor(CLIENTS)
+        clients = [pool.submit(self.converse, grant, stop) for grant in self.grants]
         try:
             yield
         finally:
             stop.set()
             for client in clients:
-                client.join()
+                client.result()
+        self.assertTrue(all(self.heard[grant.run] for grant in self.grants))
 
     def calls_heard(self):
         return sum(map(len, list(self.heard.values())))
