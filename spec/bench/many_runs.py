@@ -25,7 +25,7 @@ class ManyRuns(Case):
         def run(_):
             grant = server.grant()
             grant.ask().expect(200)
-            server.api("DELETE", f"/api/grants/{grant.id}").expect(200)
+            server.api("DELETE", f"/api/grants/{grant.id}").expect(204)
             self.provider.requests.clear()
 
         self.provider.answer = Reply({})

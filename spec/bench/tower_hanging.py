@@ -10,6 +10,11 @@ from support import Case, Tower, question, wait_until
 OUTSTANDING, RUNS, CALLS = 200, 5, 300
 
 
+def hang(request):
+    request.wait_for_hangup()
+    return "drop"
+
+
 def seconds(grant):
     start = time.perf_counter()
     grant.ask().expect(200)
@@ -19,8 +24,8 @@ def seconds(grant):
 class TowerHanging(Case):
     def test_beside_an_idle_gateway(self):
         tower = Tower(self)
-        tower.fault = lambda request: request.wait_for_hangup() or "drop"
-        env = tower.env(TAPEGATE_GOVERNANCE_TIMEOUT="60s")
+        tower.fault = hang
+        env = tower.env(TAPEGATE_GOVERNANCE_TIMEOUT="30s")
         idle, burdened = (self.serve(env=env, data=self.dir / name) for name in ("idle", "burdened"))
         askers = ThreadPoolExecutor(OUTSTANDING)
         asked = [askers.submit(burdened.api, "POST", "/api/decisions", question()) for _ in range(OUTSTANDING)]
