@@ -54,6 +54,13 @@ return {
     erase = true,
   },
   {
+    name = "gemini-builtin-skill",
+    description = "Its own skills, which it lists in the order that the disk happens to answer",
+    harness = HARNESS,
+    loosen = "builtin",
+    pattern = [[<name>[^\n]*+\n *+<description>[^\n]*+\n *+<location>[^\n]*?/builtin/[\w-]++/SKILL\.md]],
+  },
+  {
     name = "gemini-date",
     description = "Today's date, in the words of any locale",
     harness = HARNESS,

@@ -223,13 +223,10 @@ class Answers(Case):
 
 class Silence(Case):
     def test_twelve_silent_minutes_cut_nothing(self):
-        """The gateway's clocks and timers run 120 times as fast. One call waits for its head, one in its body."""
+        """The gateway's clocks and timers run 24 times as fast. One call waits for its head, one in its body."""
         library = next(Path("/usr/lib").glob("*/faketime/libfaketime.so.1"), None) or missing("libfaketime")
-        clock = self.write("clock", "+0 x1")  # until the rules, which have a budget of time, are loaded
-        grant = self.serve(
-            env={"LD_PRELOAD": library, "FAKETIME_TIMESTAMP_FILE": clock, "FAKETIME_NO_CACHE": 1}
-        ).grant()
-        self.write("fast", "+0 x120").replace(clock)
+        # Any faster, and loading the rules could pass its budget of time.
+        grant = self.serve(env={"LD_PRELOAD": library, "FAKETIME": "+0 x24"}).grant()
         over = threading.Event()
 
         def parts():
@@ -238,7 +235,7 @@ class Silence(Case):
             yield sse("after")
 
         def late(request):
-            time.sleep(6.5)
+            time.sleep(31)
             over.set()
             return Reply("late")
 

@@ -50,6 +50,12 @@ local TEXTS = {
     "Be brief.",
     "\n<project_context>\nBe brief.\n</project_context>",
   },
+  {
+    "gemini-builtin-skill",
+    "<name>a</name>\n    <description>A.</description>\n    <location>/opt/builtin/a/SKILL.md</location>",
+    "<name>b</name>\n    <description>B.</description>\n    <location>/opt/builtin/b/SKILL.md</location>",
+    "<name>c</name>\n    <description>C.</description>\n    <location>/opt/skills/c/SKILL.md</location>",
+  },
   { "gemini-process", "Process Group PGID: 4711", "Process Group PGID: 93", "Exit Code: 1" },
   { "gemini-output-size", "... [1,200 characters omitted]", "... [987 characters omitted]", "1,200 characters" },
 }

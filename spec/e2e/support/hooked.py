@@ -69,4 +69,5 @@ class Hooked:
         self.record(self.agent, "Do the steps", env=self.tower.env())
         self.assertEqual((self.ran(), len(self.tower.requests)), (["allow"], 2))
         plan = self.tapegate("replay", "last", "--json", env=self.agent.env() | self.tower.env(), status=None).json
-        self.assertEqual((plan["divergence"], plan["status"], len(self.tower.requests)), (None, "complete", 2))
+        self.assertIsNone(plan["divergence"])
+        self.assertEqual((plan["status"], len(self.tower.requests)), ("complete", 2))
