@@ -39,6 +39,7 @@ class Sweep(Governed):
                 if self.faults.fired and point == "mem.alloc":
                     self.server.process.wait(-signal.SIGABRT)
                     self.server.start()
+                    attempt()  # so that N counts a call's own allocations, and not those of filling caches
                 yield f"{point}:{nth}", result
                 if not self.faults.fired:
                     self.assertGreater(nth, 1, f"no {point} lies on the way")
