@@ -61,6 +61,16 @@ return {
     pattern = [[<name>[^\n]*+\n *+<description>[^\n]*+\n *+<location>[^\n]*?/builtin/[\w-]++/SKILL\.md]],
   },
   {
+    name = "gemini-skill-tool",
+    description = "The tool that names the skills again in that order; the system prompt still shows a change",
+    harness = HARNESS,
+    loosen = "tool",
+    at = "tools.*.functionDeclarations.*",
+    when = function(tool)
+      return json.get(tool, "name") == "activate_skill"
+    end,
+  },
+  {
     name = "gemini-date",
     description = "Today's date, in the words of any locale",
     harness = HARNESS,

@@ -102,6 +102,12 @@ local BODIES = {
     { tools = { { functionDeclarations = { { name = "my_mcp_tool" } } } } },
   },
   {
+    "gemini-skill-tool",
+    { tools = { { functionDeclarations = { { name = "activate_skill", description = "'a', 'b'" } } } } },
+    { tools = { { functionDeclarations = { { name = "activate_skill", description = "'b', 'a'" } } } } },
+    { tools = { { functionDeclarations = { { name = "glob", description = "'a', 'b'" } } } } },
+  },
+  {
     "claude-tool-loading",
     { tools = { { name = "DeferredToolPlaceholder" }, { name = "Write" } } },
     { tools = { { name = "Write" } } },
