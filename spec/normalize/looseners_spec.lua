@@ -103,8 +103,10 @@ local BODIES = {
   },
   {
     "gemini-skill-tool",
-    { tools = { { functionDeclarations = { { name = "activate_skill", description = "'a', 'b'" } } } } },
-    { tools = { { functionDeclarations = { { name = "activate_skill", description = "'b', 'a'" } } } } },
+    {
+      tools = { { functionDeclarations = { { name = "activate_skill", description = "'a', 'b'" }, { name = "ls" } } } },
+    },
+    { tools = { { functionDeclarations = { { name = "ls" } } } } },
     { tools = { { functionDeclarations = { { name = "glob", description = "'a', 'b'" } } } } },
   },
   {
