@@ -6,13 +6,9 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 
 from support import Case, Tower, question, wait_until
+from support.tower import hang
 
 OUTSTANDING, RUNS, CALLS = 200, 5, 300
-
-
-def hang(request):
-    request.wait_for_hangup()
-    return "drop"
 
 
 def seconds(grant):

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from support import KEYS, KINDS, REMOVED, Reply, fetch, question, wait_until
 from support.governed import APPROVE, REJECT, Governed
-from support.tower import SERVICE_KEY, V
+from support.tower import SERVICE_KEY, V, hang
 
 TRACE = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
 ALLOW = {"v": V, "decision": "allow", "receipt": "RC-1", "status": "allowed"}
@@ -17,11 +17,6 @@ ALLOW = {"v": V, "decision": "allow", "receipt": "RC-1", "status": "allowed"}
 
 def soon(seconds):
     return datetime.fromtimestamp(time.time() + seconds, UTC).isoformat()
-
-
-def hang(request):
-    request.wait_for_hangup()
-    return "drop"
 
 
 class FailingClosed(Governed):

@@ -20,6 +20,12 @@ def question(kind="job.release", key=None, **fields):
     return {"v": V, "kind": f"hangar.{kind}", "idempotency_key": key or f"hangar:test:{next(_numbers)}"} | fields
 
 
+def hang(request):
+    """A fault: no answer until the caller gives up."""
+    request.wait_for_hangup()
+    return "drop"
+
+
 class Tower:
     """A new request gets `policy`. `fault` is a function that may answer in its place."""
 
