@@ -23,12 +23,21 @@ static str_t key_at(const rules_key_place_t *place, const gateway_head_t *head)
     return STR_NONE;
 }
 
-str_t bearer_find(const gateway_t *gateway, const rules_provider_t *provider, const gateway_head_t *head, bool *is_ours)
+/* A bearer that is in use is known by its hash, which costs a fraction of checking its tag. */
+static bool is_our_bearer(gateway_t *gateway, str_t key)
+{
+    grant_t *grant = key.len == STORE_BEARER_LENGTH ? grant_cache_find(gateway, sha256_of(key).hex) : NULL;
+    bool in_use = grant != NULL;
+    grant_release(grant);
+    return in_use || store_bearer_is_ours(&gateway->bearer_key, key);
+}
+
+str_t bearer_find(gateway_t *gateway, const rules_provider_t *provider, const gateway_head_t *head, bool *is_ours)
 {
     str_t stranger = STR_NONE;
     for (size_t i = 0; i < provider->accept_key.count; i++) {
         str_t key = key_at(&provider->accept_key.items[i], head);
-        *is_ours = store_bearer_is_ours(&gateway->bearer_key, key);
+        *is_ours = is_our_bearer(gateway, key);
         if (*is_ours)
             return key;
         stranger = stranger.len > 0 ? stranger : key;

@@ -234,8 +234,7 @@ void call_send_away(gateway_call_t *call, const char *key, void (*work)(job_t *,
 gateway_call_t *call_come_back(gateway_mail_t *mail); /* NULL if it had ended, and is now freed */
 
 /* bearer.c. The first of our bearers where the provider's clients put a key, or else the first key there. */
-str_t bearer_find(const gateway_t *gateway, const rules_provider_t *provider, const gateway_head_t *head,
-                  bool *is_ours);
+str_t bearer_find(gateway_t *gateway, const rules_provider_t *provider, const gateway_head_t *head, bool *is_ours);
 str_t bearer_strip_query(arena_t *arena, const rules_provider_t *provider, str_t query);
 
 /* park.c, recording.c */

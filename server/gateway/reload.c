@@ -2,6 +2,7 @@
 #include "gateway/internal.h"
 #include "store/audit.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 
 static void replace_reloader(gateway_t *gateway, const gateway_reloader_t *old, const gateway_reloader_t *new)
@@ -76,6 +77,8 @@ bool gateway_reload(gateway_t *gateway, const char *actor, err_t *err)
     report(gateway, actor, rules_of(gateway->setup->bundle)->digest, ok ? NULL : err->message);
     pthread_mutex_unlock(&gateway->reload_lock);
     gateway_setup_release(unused);
+    /* The old rules were megabytes of small blocks, which the heap of whichever thread loaded them would keep. */
+    malloc_trim(0);
     return ok;
 }
 

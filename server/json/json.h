@@ -67,6 +67,7 @@ static inline size_t json_count(const json_t *value)
 
 json_t *json_get(const json_t *object, const char *key);
 json_t *json_get_str(const json_t *object, str_t key);
+bool json_find_member(const json_t *object, str_t key, size_t *index);
 json_t *json_at(const json_t *array, size_t index);
 str_t json_as_str(const json_t *value);                  /* STR_NONE unless it is a string */
 char *json_as_cstr(arena_t *arena, const json_t *value); /* NULL unless it is a string without NULs */

@@ -68,32 +68,61 @@ static json_t *find(const path_t *path, uint64_t positions, json_place_t place, 
     return NULL;
 }
 
-/* Every event of a stream is tried against many paths, and nearly all end at a missing key before any wildcard. */
-static bool ends_early(const json_t *value, str_t path)
+/* Every event of a stream is tried against many paths, and nearly all are plain keys, or end at a missing one. Follows
+ * the keys at the start of `path`, and leaves there what remains. */
+static json_place_t follow_keys(const json_t *root, str_t *path)
 {
-    while (path.len > 0 && *path.ptr != '*' && json_is(value, JSON_OBJECT)) {
-        size_t end = 0;
-        while (end < path.len && path.ptr[end] != '.')
+    json_place_t place = {.value = (json_t *)root};
+    while (path->len > 0 && *path->ptr != '*' && path->ptr[path->len - 1] != '.' && json_is(place.value, JSON_OBJECT)) {
+        size_t end = 0, index;
+        while (end < path->len && path->ptr[end] != '.')
             end++;
-        value = json_get_str(value, (str_t){path.ptr, end});
-        path = str_slice(path, end + 1, path.len);
+        json_t *object = place.value;
+        place = json_find_member(object, (str_t){path->ptr, end}, &index)
+                    ? (json_place_t){object->members[index].value, object, index}
+                    : (json_place_t){0};
+        *path = str_slice(*path, end + 1, path->len);
     }
-    return !value;
+    return place;
 }
 
 void json_path_find(arena_t *arena, const json_t *root, str_t path, json_places_t *places)
 {
     path_t steps;
-    if (!ends_early(root, path) && read_path(&steps, path))
-        find(&steps, with_skips(&steps, 1), (json_place_t){.value = (json_t *)root}, arena, places);
+    json_place_t start = follow_keys(root, &path);
+    if (start.value && path.len == 0)
+        LIST_PUSH(arena, places, start);
+    else if (start.value && read_path(&steps, path))
+        find(&steps, with_skips(&steps, 1), start, arena, places);
+}
+
+void json_paths_find(arena_t *arena, json_t *const *roots, size_t count, const str_list_t *paths, json_places_t *places)
+{
+    const json_t **candidates = arena_alloc(arena, count * sizeof(json_t *));
+    size_t candidate_count = 0;
+    str_t shared = STR_NONE;
+    for (const str_t *path = paths->items; path < paths->items + paths->count; path++) {
+        str_t first = str_slice(*path, 0, str_find(*path, STR(".")));
+        if (!shared.ptr || !str_eq(first, shared)) {
+            shared = first;
+            candidate_count = 0;
+            for (size_t i = 0; i < count; i++) {
+                if (follow_keys(roots[i], &(str_t){first.ptr, first.len}).value)
+                    candidates[candidate_count++] = roots[i];
+            }
+        }
+        for (size_t i = 0; i < candidate_count; i++)
+            json_path_find(arena, candidates[i], *path, places);
+    }
 }
 
 json_t *json_path_get(const json_t *root, str_t path)
 {
     path_t steps;
-    if (ends_early(root, path) || !read_path(&steps, path))
-        return NULL;
-    return find(&steps, with_skips(&steps, 1), (json_place_t){.value = (json_t *)root}, NULL, NULL);
+    json_place_t start = follow_keys(root, &path);
+    if (!start.value || path.len == 0)
+        return start.value;
+    return read_path(&steps, path) ? find(&steps, with_skips(&steps, 1), start, NULL, NULL) : NULL;
 }
 
 static size_t remove_below(const path_t *path, uint64_t positions, json_t *parent)

@@ -18,6 +18,10 @@ typedef LIST(json_place_t) json_places_t;
 /* Appends every place that `path` names, in document order. */
 void json_path_find(arena_t *arena, const json_t *root, str_t path, json_places_t *places);
 
+/* The same for many roots and paths, in no particular order. Paths that start alike cost least side by side. */
+void json_paths_find(arena_t *arena, json_t *const *roots, size_t count, const str_list_t *paths,
+                     json_places_t *places);
+
 /* The first value that `path` names, or NULL. */
 json_t *json_path_get(const json_t *root, str_t path);
 

@@ -3,6 +3,8 @@
 #include "base/mem.h"
 #include "json/text.h"
 
+#define FEW_MEMBERS 8 /* up to here, passing over keys of other lengths beats ordering them */
+
 /* Where the key is, or where it belongs. */
 static size_t member_index(const json_t *object, str_t key, bool *found)
 {
@@ -23,11 +25,25 @@ static size_t member_index(const json_t *object, str_t key, bool *found)
     return low;
 }
 
-json_t *json_get_str(const json_t *object, str_t key)
+bool json_find_member(const json_t *object, str_t key, size_t *index)
 {
     bool found = false;
-    size_t index = json_is(object, JSON_OBJECT) ? member_index(object, key, &found) : 0;
-    return found ? object->members[index].value : NULL;
+    size_t count = json_is(object, JSON_OBJECT) ? object->count : 0;
+    if (count > FEW_MEMBERS) {
+        *index = member_index(object, key, &found);
+        return found;
+    }
+    for (*index = 0; *index < count; ++*index) {
+        if (str_eq(object->members[*index].key, key))
+            return true;
+    }
+    return false;
+}
+
+json_t *json_get_str(const json_t *object, str_t key)
+{
+    size_t index;
+    return json_find_member(object, key, &index) ? object->members[index].value : NULL;
 }
 
 json_t *json_get(const json_t *object, const char *key)

@@ -4,25 +4,38 @@
 #include "tape/fragments.h"
 #include "tape/wire.h"
 
+#define SHORT_TEXT_BYTES 32
+
 enum {
     MARK_OPAQUE = 1,
     MARK_CLEAN = 2,
 };
 
-void tape_mark_opaque(arena_t *arena, json_t *root, const str_list_t *paths)
+void tape_mark_opaque(arena_t *arena, json_t *const *roots, size_t count, const str_list_t *paths)
 {
     json_places_t places = {0};
-    for (size_t i = 0; i < paths->count; i++)
-        json_path_find(arena, root, paths->items[i], &places);
+    json_paths_find(arena, roots, count, paths, &places);
     for (size_t i = 0; i < places.count; i++)
         places.items[i].value->marks |= MARK_OPAQUE;
 }
 
 static bool find_edits(tape_cleaner_t *cleaner, str_t text, scrub_mode_t mode, scrub_edits_t *edits, err_t *err)
 {
-    if (cleaner->scrub)
-        return scrub_find(cleaner->scrub, cleaner->redactor, cleaner->arena, text, mode, edits, err);
-    return scrub_find_secrets(cleaner->redactor, cleaner->arena, text, mode, edits, err);
+    str_t *unchanged = NULL;
+    if (text.len > 0 && text.len <= SHORT_TEXT_BYTES)
+        unchanged = &cleaner->unchanged[(text.len * 5 + (uint8_t)text.ptr[0] * 3 + (uint8_t)text.ptr[text.len - 1]) %
+                                        COUNT_OF(cleaner->unchanged)];
+    if (unchanged && str_eq(*unchanged, text))
+        return true;
+    if (cleaner->scrub ? !scrub_find(cleaner->scrub, cleaner->redactor, cleaner->arena, text, mode, edits, err)
+                       : !scrub_find_secrets(cleaner->redactor, cleaner->arena, text, mode, edits, err))
+        return false;
+    /* A value that has just been numbered may be one that a `known` rule passed over. */
+    if (edits->count > 0)
+        memset(cleaner->unchanged, 0, sizeof cleaner->unchanged);
+    else if (unchanged && mode == SCRUB_TEXT)
+        *unchanged = text;
+    return true;
 }
 
 /* Fills are found again by where the text lies, since keys move when an object is sorted. */
@@ -150,8 +163,8 @@ bool tape_clean_answer(tape_cleaner_t *cleaner, const rules_api_t *api, json_t *
 {
     tape_payloads_t payloads = tape_payloads(cleaner->arena, resp);
     tape_texts_t texts = tape_find_fragments(cleaner->arena, api, &payloads);
-    for (size_t i = 0; api && i < payloads.count; i++)
-        tape_mark_opaque(cleaner->arena, payloads.items[i], &api->opaque_answer);
+    if (api)
+        tape_mark_opaque(cleaner->arena, payloads.items, payloads.count, &api->opaque_answer);
     for (size_t i = 0; i < texts.count; i++) {
         if (!clean_pieces(cleaner, texts.items[i], err))
             return false;

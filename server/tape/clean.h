@@ -22,10 +22,11 @@ typedef struct {
     tape_sightings_t *sightings; /* may be NULL */
     map_t *fills;                /* may be NULL; gets a tape_fills_t for each changed string */
     size_t secrets;              /* how many were removed */
+    str_t unchanged[32];         /* short texts that needed nothing: a stream repeats the same few in every event */
 } tape_cleaner_t;
 
 /* Spares what the paths name from all but the search for stored secrets. */
-void tape_mark_opaque(arena_t *arena, json_t *root, const str_list_t *paths);
+void tape_mark_opaque(arena_t *arena, json_t *const *roots, size_t count, const str_list_t *paths);
 
 bool tape_clean(tape_cleaner_t *cleaner, json_t *value, err_t *err);
 

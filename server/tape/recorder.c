@@ -316,6 +316,7 @@ static bool append_locked(tape_recorder_t *recorder, int folder, const scrub_red
     tape_chain_advance(chain, arena, entry, text.len, &hash, &mark);
     const json_t *delta = json_get(entry, "req_delta"), *full = json_get(json_get(delta, "full"), "body");
     const rules_delta_t *rule = rules_find_delta(chain->run.bundle, call->request.api, chain->run.harness);
+    appended->tokens = tape_tokens_read(json_get(entry, "tokens"));
     appended->extends = !full;
     appended->added = !full ? json_get(delta, "append") : rule ? json_get(full, rule->list) : NULL;
     return true;
@@ -326,9 +327,13 @@ bool tape_recorder_append(tape_recorder_t *recorder, const scrub_redactor_t *red
 {
     const rules_api_t *api = rules_find_api(recorder->chain.run.bundle, str_of(call->request.api));
     json_t *resp = tape_parse_answer(arena, &call->answer, err);
-    *appended = (tape_appended_t){.tokens = tape_usage_tokens(api, tape_usage(arena, api, resp))};
+    *appended = (tape_appended_t){0};
     int folder = resp ? lock(recorder, err) : -1;
-    return folder >= 0 && unlock(folder, append_locked(recorder, folder, redactor, arena, call, resp, appended, err));
+    if (folder >= 0 && unlock(folder, append_locked(recorder, folder, redactor, arena, call, resp, appended, err)))
+        return true;
+    appended->tokens =
+        tape_usage_tokens(api, tape_usage(arena, api, tape_parse_answer(arena, &call->answer, &(err_t){0})));
+    return false;
 }
 
 bool tape_recorder_is_flushed(const tape_recorder_t *recorder)

@@ -41,7 +41,7 @@ static bool shape_and_clean(reading_t *reading, json_t *body, tape_sightings_t *
     reading->failed |= !tape_shape(normalizer->bundle, reading->api_name, normalizer->harness, reading->arena, body,
                                    NULL, reading->err);
     if (reading->api)
-        tape_mark_opaque(reading->arena, body, &reading->api->opaque_request);
+        tape_mark_opaque(reading->arena, &body, 1, &reading->api->opaque_request);
     return !reading->failed && clean(reading, body, sightings);
 }
 
