@@ -26,6 +26,10 @@
 # TAPEGATE_REGISTRY. For example:
 #registry: /etc/tapegate/registry.yaml
 
+# A file of models' prices, laid over the shipped table. Flag: --prices. Variable: TAPEGATE_PRICES.
+# For example:
+#prices: /etc/tapegate/prices.yaml
+
 # The least important events to log. Commands other than serve log only warnings unless this is set.
 # One of debug|info|warn|error|off. Flag: --log-level. Variable: TAPEGATE_LOG_LEVEL.
 #log_level: info
@@ -63,6 +67,10 @@
 
 # How long a grant lasts if it does not say. Flag: --grant-ttl.
 #grants.ttl: 24h
+
+# How long grants that were in use go on working while the database cannot be read. A revocation
+# cannot reach them meanwhile. After that, calls and /readyz get a 503. Flag: --grant-grace.
+#grants.grace: 5m
 
 # The most calls that one run's grant may have in flight. More get a 429. Flag: --max-calls-per-run.
 #limits.calls_per_run: 2048

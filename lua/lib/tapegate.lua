@@ -88,6 +88,7 @@
 ---@field name string
 ---@field description? string
 ---@field like? string Another wire format, which gives every key that is left out.
+---@field trace_operation? string Its spans' gen_ai.operation.name; "chat" by default.
 ---@field model_field? string The body's field that names the model,
 ---@field model_path? tapegate.Pattern or a pattern whose first group finds it in the request's path.
 ---@field opaque_request? tapegate.Paths Signatures, ciphertext and media: only stored secrets are looked for.
@@ -127,6 +128,7 @@
 ---@field apis? tapegate.Api[]
 ---@field subscription? tapegate.Pattern Matches a login that is not an API key.
 ---@field subscription_reason? string
+---@field trace_name? string Its spans' gen_ai.provider.name; its own name by default.
 ---@field sdk_env? table<string, string> The variables that its SDKs read; {url} and {token} are filled in.
 ---@field error? fun(status: integer, message: string): table An error's body. Run at load: only pass `message` on.
 

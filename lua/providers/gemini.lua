@@ -14,6 +14,7 @@ local OPAQUE = paths.join(
 ---@type tapegate.Api
 local generate = {
   name = "gemini-generate",
+  trace_operation = "generate_content",
   description = "Gemini's generateContent and streamGenerateContent",
   model_path = [[[mM]odels/([^/:%]+)]],
   opaque_request = paths.under({ "contents.*.parts.*", "contents.parts.*" }, OPAQUE),
@@ -39,6 +40,7 @@ local generate = {
 ---@type tapegate.Api
 local embed = {
   name = "gemini-embed",
+  trace_operation = "embeddings",
   description = "Gemini's embedContent and batchEmbedContents",
   model_path = generate.model_path,
   usage = "usageMetadata",
@@ -69,6 +71,7 @@ local ERROR_STATUSES = {
 ---@type tapegate.Provider
 return {
   name = "gemini",
+  trace_name = "gcp.gemini",
   description = "Google's Gemini models",
   upstream = "https://generativelanguage.googleapis.com",
   secret = "GEMINI_API_KEY",

@@ -90,6 +90,7 @@ local chat = {
 ---@type tapegate.Api
 local embeddings = {
   name = "openai-embeddings",
+  trace_operation = "embeddings",
   description = "OpenAI's Embeddings API",
   model_field = "model",
   opaque_answer = "data.*.embedding",

@@ -49,7 +49,8 @@ def configure() -> None:
     """Run every time, so that the compilation database knows of new files."""
     options = ["-G", "Ninja", "-DTAPEGATE_TESTS=ON", "-DTAPEGATE_SANITIZE=address,undefined"]
     done = subprocess.run(["cmake", "-S", ".", "-B", DEV, *options], cwd=ROOT, stdout=subprocess.DEVNULL)
-    if done.returncode:
+    generate = ["ninja", "-C", DEV, "console_files"]  # which clang-tidy reads
+    if done.returncode or subprocess.run(generate, cwd=ROOT, stdout=subprocess.DEVNULL).returncode:
         sys.exit(conclude(Count(failed=1)))
 
 

@@ -59,6 +59,8 @@ def end_to_end_tests(names: list[str], only: str) -> Iterator[Job]:
     tools = [program(source) for source in found("spec/unit/*/*_tool.c")]
     for file in found(END_TO_END, names):
         command = [sys.executable, "-m", "unittest", "-v", *(["-k", only] if only else []), file.stem]
+        if file.stem == "test_packages":
+            command = ["sh", "-c", 'scripts/package && exec "$@"', "sh", *command]
         yield Job(str(file), command, count, {"PYTHONPATH": f"{ROOT}/spec/e2e"}, ["tapegate", *tools])
 
 
@@ -72,7 +74,7 @@ def main() -> int:
     parser = argparse.ArgumentParser("scripts/test", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help="run the test files whose path holds NAME")
     parser.add_argument("-k", default="", metavar="TEXT", help="of end-to-end tests, those whose name holds TEXT")
-    parser.add_argument("--all", action="store_true", help="also the linters, fuzzers, TSan and the optimised build")
+    parser.add_argument("--all", action="store_true", help="also the linters, fuzzers and TSan")
     args = parser.parse_args()
 
     for name in args.names:
@@ -91,7 +93,7 @@ def main() -> int:
         total += linters.install_for(files)
         total += Count(failed=int(install("fuzz").wait() != 0))
         jobs = [Job("ThreadSanitizer", ["scripts/test-threads"]), Job("fuzzers", ["scripts/fuzz", "10"]), *jobs]
-        jobs += [Job("optimised build", ["scripts/build"]), *linters.formatters(files, False), *linters.linters(files)]
+        jobs += [*linters.formatters(files, False), *linters.linters(files)]
     return conclude(total + run_all(jobs, CORES + 1))  # one more, since tests spend some of their time waiting
 
 

@@ -52,6 +52,8 @@ struct api {
     pool_t pools[2];
     uint64_t notices;
     bool closing;
+    store_token_t own_token; /* has no name if there is none */
+    digest_t own_hash;
 };
 
 static void *serve(void *context);
@@ -218,6 +220,26 @@ api_t *api_open(gateway_t *gateway, err_t *err)
         }
     }
     return api;
+}
+
+const char *api_add_own_token(api_t *api, arena_t *arena, const store_token_t *token)
+{
+    const char *secret = store_token_secret(arena);
+    pthread_mutex_lock(&api->lock);
+    api->own_token = *token;
+    api->own_hash = sha256_of(str_of(secret));
+    pthread_mutex_unlock(&api->lock);
+    return secret;
+}
+
+bool api_find_own_token(api_t *api, str_t secret, store_token_t *token)
+{
+    pthread_mutex_lock(&api->lock);
+    bool found = api->own_token.name && crypto_equal(str_of(api->own_hash.hex), str_of(sha256_of(secret).hex));
+    if (found)
+        *token = api->own_token;
+    pthread_mutex_unlock(&api->lock);
+    return found;
 }
 
 static void free_line(struct line *line)

@@ -58,6 +58,7 @@ typedef struct {
     bool (*handle)(api_request_t *request, err_t *err);
     const char *summary;
     api_port_t port;
+    const struct api_field *body; /* what the handler gives api_body, for the OpenAPI document */
 } api_route_t;
 
 /* Every table of routes, ended by NULL. */
@@ -79,6 +80,7 @@ typedef enum {
     API_ID,       /* a string that is safe in a file name */
     API_TEXTS,    /* an array of up to 64 texts */
     API_COUNT,    /* a whole number, 0 or more */
+    API_RATE,     /* a whole number, 1 or more */
     API_POSITIVE, /* a number above 0 */
     API_BOOL,
     API_OBJECT,
@@ -95,6 +97,13 @@ typedef struct api_field {
 /* The body as an object with only these fields (ended by {0}); ERR_USAGE names the field. No body is {}, and a null
  * field is left out. With `fields` NULL, any object. */
 json_t *api_body(api_request_t *request, const api_field_t *fields, err_t *err);
+
+extern const api_field_t api_budget_fields[];
+#define API_LIMIT_FIELDS                                                                                               \
+    {.name = "budget", .type = API_OBJECT, .fields = api_budget_fields}, {.name = "models", .type = API_TEXTS},        \
+    {                                                                                                                  \
+        .name = "calls_per_minute", .type = API_RATE                                                                   \
+    }
 
 /* What a checked body says of a grant. */
 store_grant_t api_grant_fields(arena_t *arena, const json_t *body);
@@ -133,6 +142,8 @@ void api_write_metrics(api_t *api, buf_t *out);
 
 api_t *api_open(gateway_t *gateway, err_t *err);
 
+/* A token that is stored nowhere and ends with this process. Once only; `token` must outlive the API. */
+const char *api_add_own_token(api_t *api, arena_t *arena, const store_token_t *token);
 /* After the loop has stopped, and before gateway_close. Requests that are left get no answer. */
 void api_close(api_t *api);
 

@@ -8,5 +8,9 @@
 
 governance_t *api_governance(const api_request_t *request);
 
+/* Once the request has its answer. `args_hash` may be NULL. */
+void api_trace_decision(const api_request_t *request, const governance_decision_t *decision, str_t traceparent,
+                        const char *args_hash);
+
 /* Whether tool.call's mode is other than off, or is not known. */
 bool api_governs_tools(api_t *api, arena_t *arena);

@@ -13,6 +13,9 @@ typedef struct {
     int64_t wait_ms;
 } api_exchange_t;
 
+/* Whether `secret` is that of api_add_own_token. */
+bool api_find_own_token(api_t *api, str_t secret, store_token_t *token);
+
 /* Finds the route, checks who asks, and runs the handler. */
 void api_dispatch(api_exchange_t *exchange);
 

@@ -91,6 +91,8 @@ static const char *what_it_must_be(const json_t *value, api_type_t type)
         return is_texts(value) ? NULL : "an array of up to 64 strings";
     case API_COUNT:
         return json_as_int(value, -1) >= 0 ? NULL : "a whole number, 0 or more";
+    case API_RATE:
+        return json_as_int(value, 0) >= 1 ? NULL : "a whole number, 1 or more";
     case API_POSITIVE:
         return json_as_double(value, 0) > 0 && isfinite(json_as_double(value, 0)) ? NULL : "a number above 0";
     case API_BOOL:

@@ -83,7 +83,8 @@ static bool let_token_in(api_request_t *request, str_t bearer, api_access_t acce
         [API_ADMIN] = STORE_ROLE_ADMIN, [API_OPERATOR] = STORE_ROLE_OPERATOR, [API_VIEWER] = STORE_ROLE_VIEWER};
     store_token_t *token = ARENA_NEW(request->arena, store_token_t);
     err_t err;
-    if (!store_token_find(request->db, request->arena, bearer, token, &err))
+    if (!api_find_own_token(request->api, bearer, token) &&
+        !store_token_find(request->db, request->arena, bearer, token, &err))
         return err.kind == ERR_NOT_FOUND
                    ? refuse(request, 401, "this is not an API token; make one with `tapegate token add`")
                    : refuse(request, 503, err.message);

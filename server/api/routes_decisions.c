@@ -19,6 +19,12 @@ static bool reply_when_answered(api_request_t *request, bool spend)
     governance_decision_t *decision = request->state;
     if (decision->ticket && !governance_collect(api_governance(request), request->arena, spend, decision))
         return api_wait(request, decision->key, API_TICKET_MS);
+    if (spend && gateway_tracer(request->gateway)) {
+        const json_t *asked = api_body(request, NULL, &(err_t){0});
+        str_t given = json_as_str(json_get(json_get(asked, "correlation"), "traceparent"));
+        api_trace_decision(request, decision, given.ptr ? given : api_header(request, "traceparent"),
+                           decision->row ? decision->row->args_hash : NULL);
+    }
     return reply_with(request, decision);
 }
 
@@ -131,7 +137,8 @@ const api_route_t api_routes_decisions[] = {
     {"GET", "/api/decisions/{key}", API_VIEWER, read_decision, .summary = "Read a decision, or wait for it to settle"},
     {"POST", "/api/decisions/{key}/sign", API_OPERATOR, sign,
      .summary = "Approve or reject a decision, and spend nothing"},
-    {"POST", "/api/decisions/{key}/withdraw", API_OPERATOR, withdraw, .summary = "Withdraw a decision"},
+    {"POST", "/api/decisions/{key}/withdraw", API_OPERATOR, withdraw, .summary = "Withdraw a decision",
+     .body = withdraw_fields},
     {"POST", "/api/governance/events", API_ANYONE, receive_event, .summary = "Take a signed event from Tower",
      .port = API_MODEL_PORT},
     {0},

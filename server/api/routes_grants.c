@@ -1,11 +1,12 @@
 #include "api/governance.h"
 #include "governance/people.h"
 #include "governance/wire.h"
+#include "store/spending.h"
 
 #define PAGE 100
 #define MAX_PAGE 1000
 
-static const api_field_t budget_fields[] = {
+const api_field_t api_budget_fields[] = {
     {.name = "calls", .type = API_COUNT}, {.name = "tokens", .type = API_COUNT}, {0}};
 
 static const api_field_t new_fields[] = {
@@ -22,7 +23,7 @@ static const api_field_t new_fields[] = {
     {.name = "cwd", .type = API_TEXT},
     {.name = "home", .type = API_TEXT},
     {.name = "approvals", .type = API_TEXT},
-    {.name = "budget", .type = API_OBJECT, .fields = budget_fields},
+    API_LIMIT_FIELDS,
     {0},
 };
 
@@ -42,7 +43,7 @@ static json_t *requester_of(arena_t *arena, json_t *given)
 
 static json_t *options_of(arena_t *arena, const json_t *body)
 {
-    static const char *const names[] = {"budget", "approvals"};
+    static const char *const names[] = {"budget", "models", "calls_per_minute", "approvals"};
     json_t *options = json_object(arena);
     for (size_t i = 0; i < COUNT_OF(names); i++)
         json_set(arena, options, names[i], json_get(body, names[i]));
@@ -95,6 +96,20 @@ static bool add_grant(api_request_t *request, err_t *err)
     return api_reply(request, 201, answer);
 }
 
+static json_t *grant_json(const api_request_t *request, const store_grant_t *grant)
+{
+    arena_t *arena = request->arena;
+    json_t *shown = store_grant_json(arena, grant);
+    store_spending_t spending;
+    if (json_count(json_get(grant->options, "budget")) > 0 &&
+        store_spending_get(request->db, grant->id, &spending, &(err_t){0})) {
+        json_t *spent = json_set(arena, shown, "spent", json_object(arena));
+        json_set(arena, spent, "calls", json_int(arena, spending.calls));
+        json_set(arena, spent, "tokens", json_int(arena, spending.tokens));
+    }
+    return shown;
+}
+
 static bool list_grants(api_request_t *request, err_t *err)
 {
     arena_t *arena = request->arena;
@@ -105,7 +120,7 @@ static bool list_grants(api_request_t *request, err_t *err)
         return false;
     json_t *answer = json_object(arena), *items = json_set(arena, answer, "grants", json_array(arena));
     for (size_t i = 0; i < grants.count; i++)
-        json_push(arena, items, store_grant_json(arena, &grants.items[i]));
+        json_push(arena, items, grant_json(request, &grants.items[i]));
     json_set(arena, answer, "next",
              json_cstr(arena, grants.count == (size_t)limit ? grants.items[limit - 1].id : NULL));
     return api_reply(request, 200, answer);
@@ -115,7 +130,7 @@ static bool get_grant(api_request_t *request, err_t *err)
 {
     store_grant_t grant;
     return store_grant_get(request->db, request->arena, api_param(request, "id"), &grant, err) &&
-           api_reply(request, 200, store_grant_json(request->arena, &grant));
+           api_reply(request, 200, grant_json(request, &grant));
 }
 
 static bool change_grant(api_request_t *request, err_t *err)
@@ -136,10 +151,11 @@ static bool revoke_grant(api_request_t *request, err_t *err)
 }
 
 const api_route_t api_routes_grants[] = {
-    {"POST", "/api/grants", API_OPERATOR, add_grant, .summary = "Make a grant"},
+    {"POST", "/api/grants", API_OPERATOR, add_grant, .summary = "Make a grant", .body = new_fields},
     {"GET", "/api/grants", API_VIEWER, list_grants, .summary = "List the live grants"},
     {"GET", "/api/grants/{id}", API_VIEWER, get_grant, .summary = "Read a grant"},
-    {"PATCH", "/api/grants/{id}", API_OPERATOR, change_grant, .summary = "Move a grant to its next run, or extend it"},
+    {"PATCH", "/api/grants/{id}", API_OPERATOR, change_grant, .summary = "Move a grant to its next run, or extend it",
+     .body = change_fields},
     {"DELETE", "/api/grants/{id}", API_OPERATOR, revoke_grant, .summary = "Revoke a grant and finish its runs"},
     {0},
 };

@@ -96,6 +96,7 @@ static bool conclude_decision(api_request_t *request, const char *reason)
     const hook_t *hook = request->state;
     const json_t *decision = governance_decision_json(api_governance(request), arena, &hook->decision);
     json_t *outcome = json_object(arena);
+    api_trace_decision(request, &hook->decision, api_header(request, "traceparent"), hook->call.args_hash);
     for (size_t i = 0; i < COUNT_OF(kept); i++)
         json_set(arena, outcome, kept[i], json_get(decision, kept[i]));
     json_set(arena, outcome, "outcome",

@@ -29,6 +29,17 @@ static const struct {
     {GATEWAY_RECORDER_BYTES, "recording_cache_bytes", "", "The memory that they hold."},
 };
 
+static void add_gauge(buf_t *out, const char *name, const char *help, double value)
+{
+    buf_printf(out, "# HELP tapegate_%s %s\n# TYPE tapegate_%s gauge\ntapegate_%s %.0f\n", name, help, name, name,
+               value);
+}
+
+static bool has_error(const json_t *status, const char *area, const char *key)
+{
+    return json_is(json_get(json_get(status, area), key), JSON_STRING);
+}
+
 static bool get_metrics(api_request_t *request, err_t *err)
 {
     (void)err;
@@ -41,6 +52,21 @@ static bool get_metrics(api_request_t *request, err_t *err)
         buf_printf(&out, "tapegate_%s%s %lld\n", name, metrics[i].labels,
                    (long long)gateway_counter(request->gateway, metrics[i].counter));
     }
+    trace_counts_t spans = tracer_counts(gateway_tracer(request->gateway));
+    const json_t *status = gateway_status(request->gateway, request->arena);
+    buf_printf(&out,
+               "# HELP tapegate_spans_total Spans for the collector.\n# TYPE tapegate_spans_total counter\n"
+               "tapegate_spans_total{result=\"sent\"} %lld\ntapegate_spans_total{result=\"dropped\"} %lld\n",
+               (long long)spans.sent, (long long)spans.dropped);
+    add_gauge(&out, "recording_queue_limit_bytes", "The setting recording.queue.",
+              (double)config_int(gateway_config(request->gateway), "recording.queue"));
+    add_gauge(&out, "last_reload_successful", "0 while the last reload stands refused.",
+              !has_error(status, "rules", "error"));
+    add_gauge(&out, "outbox_failing", "1 while the outbox does not take tapes.",
+              has_error(status, "recording", "outbox_error"));
+    add_gauge(&out, "start_time_seconds", "When the process started.",
+              json_as_double(json_get(status, "started_at"), 0));
+    gateway_write_meters(request->gateway, &out);
     api_write_metrics(request->api, &out);
     return api_reply_bytes(request, 200, "text/plain; version=0.0.4; charset=utf-8", buf_finish(&out, request->arena));
 }

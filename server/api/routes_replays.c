@@ -1,6 +1,7 @@
 #include "api/api.h"
 #include "gateway/replays.h"
 #include "gateway/stage.h"
+#include "replay/determinism.h"
 
 #define PAGE 50
 #define MAX_PAGE 1000
@@ -23,6 +24,7 @@ static const api_field_t new_fields[] = {
     {.name = "ttl_seconds", .type = API_POSITIVE},
     {.name = "cwd", .type = API_TEXT},
     {.name = "home", .type = API_TEXT},
+    API_LIMIT_FIELDS,
     {0},
 };
 
@@ -76,7 +78,7 @@ static bool add_replay(api_request_t *request, err_t *err)
     gateway_grant_request_t grant = {.fields = api_grant_fields(arena, body),
                                      .ttl_seconds = json_as_double(json_get(body, "ttl_seconds"), 0),
                                      .actor = api_actor(request)};
-    bool ok = tape_seal_trust_own(arena, data_of(request), &trusted, err) &&
+    bool ok = gateway_trusted_keys(request->gateway, arena, &trusted, err) &&
               gateway_provenance(arena, options.folder, &row, &trusted, &provenance, err);
     const json_t *plan =
         ok ? gateway_replay_add(request->gateway, arena, options, &row, &provenance, grant, &granted, err) : NULL;
@@ -98,23 +100,43 @@ static bool get_replay(api_request_t *request, err_t *err)
     return plan && api_reply(request, 200, replay_plan_shown(request->arena, plan));
 }
 
-static bool list_replays(api_request_t *request, err_t *err)
+static bool has_ended(const json_t *plan)
+{
+    str_t status = json_as_str(json_get(plan, "status"));
+    return str_is(json_as_str(json_get(plan, "mode")), REPLAY_STRICT) &&
+           (str_is(status, "complete") || str_is(status, "diverged"));
+}
+
+/* The newest, of the query's `run` if it names one. */
+static json_t *read_plans(api_request_t *request, int64_t limit, bool only_ended, err_t *err)
 {
     arena_t *arena = request->arena, scratch = {0};
     const char *run = api_query(request, "run");
-    int64_t limit = PAGE;
     str_list_t ids = {0};
     if (!api_query_int(request, "limit", 1, MAX_PAGE, &limit, err) ||
         !replay_plan_list(arena, data_of(request), &ids, err))
-        return false;
-    json_t *answer = json_object(arena), *plans = json_set(arena, answer, "replays", json_array(arena));
+        return NULL;
+    json_t *plans = json_array(arena);
     for (size_t i = 0; i < ids.count && plans->count < limit; i++, arena_reset(&scratch)) {
         const json_t *plan = replay_plan_read(&scratch, data_of(request), ids.items[i].ptr, err);
-        if (plan && (!run || str_is(json_as_str(json_get(plan, "run")), run)))
+        if (plan && (!run || str_is(json_as_str(json_get(plan, "run")), run)) && (!only_ended || has_ended(plan)))
             json_push(arena, plans, json_copy(arena, replay_plan_shown(&scratch, plan)));
     }
     arena_free(&scratch);
-    return api_reply(request, 200, answer);
+    return plans;
+}
+
+static bool list_replays(api_request_t *request, err_t *err)
+{
+    json_t *answer = json_object(request->arena);
+    return json_set(request->arena, answer, "replays", read_plans(request, PAGE, false, err)) &&
+           api_reply(request, 200, answer);
+}
+
+static bool get_determinism(api_request_t *request, err_t *err)
+{
+    const json_t *plans = read_plans(request, MAX_PAGE, true, err);
+    return plans && api_reply(request, 200, determinism_report(request->arena, plans));
 }
 
 static bool note_tree(gateway_run_t *run, void *context, err_t *err)
@@ -139,9 +161,12 @@ static bool report_tree(api_request_t *request, err_t *err)
 }
 
 const api_route_t api_routes_replays[] = {
-    {"POST", "/api/replays", API_OPERATOR, add_replay, .summary = "Start a replay or a fork"},
+    {"POST", "/api/replays", API_OPERATOR, add_replay, .summary = "Start a replay or a fork", .body = new_fields},
     {"GET", "/api/replays", API_VIEWER, list_replays, .summary = "List replays, newest first"},
     {"GET", "/api/replays/{id}", API_VIEWER, get_replay, .summary = "Read a replay's plan and progress"},
-    {"POST", "/api/runs/{run}/tree", API_OPERATOR, report_tree, .summary = "Report the working tree after a tool call"},
+    {"GET", "/api/determinism", API_VIEWER, get_determinism,
+     .summary = "Rank what differed in the strict replays that have ended"},
+    {"POST", "/api/runs/{run}/tree", API_OPERATOR, report_tree, .summary = "Report the working tree after a tool call",
+     .body = tree_fields},
     {0},
 };

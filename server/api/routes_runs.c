@@ -1,5 +1,6 @@
 #include "api/api.h"
-#include "tape/reader.h"
+#include "governance/words.h"
+#include "tape/prices.h"
 
 #define PAGE 50
 
@@ -13,12 +14,18 @@ static bool list_runs(api_request_t *request, err_t *err)
     const char *next;
     if (!api_query_int(request, "limit", 1, STORE_RUNS_MAX_PAGE, &limit, err))
         return false;
-    store_runs_page_t page = {api_query(request, "after"), (size_t)limit, api_query(request, "search")};
+    store_runs_page_t page = {api_query(request, "after"), (size_t)limit, api_query(request, "search"),
+                              api_query(request, "state")};
+    if (page.state && *page.state && !governance_is_one_of(str_of(page.state), STORE_RUN_STATES))
+        return err_set(err, ERR_USAGE, "state must be one of " STORE_RUN_STATES);
     if (!store_runs_list(request->db, arena, &page, &runs, &next, err))
         return false;
     json_t *answer = json_object(arena), *items = json_set(arena, answer, "runs", json_array(arena));
+    const gateway_setup_t *setup = gateway_setup(request->gateway);
     for (size_t i = 0; i < runs.count; i++)
-        json_push(arena, items, store_run_json(arena, &runs.items[i]));
+        json_set(arena, json_push(arena, items, store_run_json(arena, &runs.items[i])), "cost",
+                 json_copy(arena, prices_of_run(arena, setup->prices, runs.items[i].models)));
+    gateway_setup_release(setup);
     json_set(arena, answer, "next", json_cstr(arena, next));
     return api_reply(request, 200, answer);
 }
@@ -27,44 +34,6 @@ static bool get_run(api_request_t *request, err_t *err)
 {
     const json_t *index = gateway_run_index(request->gateway, request->arena, api_param(request, "run"), err);
     return index && api_reply(request, 200, index);
-}
-
-static bool reply_with_step(api_request_t *request, tape_reader_t *reader, size_t seq, err_t *err)
-{
-    arena_t arena = {0};
-    tape_step_t step = {0};
-    tape_read_t read = TAPE_READ_STEP;
-    while (read == TAPE_READ_STEP && step.seq < seq) {
-        arena_reset(&arena);
-        read = tape_reader_next(reader, &arena, &step, err);
-    }
-    if (read == TAPE_READ_STEP) {
-        json_t *answer = json_copy_shallow(&arena, step.entry);
-        json_set(&arena, answer, "request", (json_t *)step.request);
-        api_reply(request, 200, answer);
-    } else if (read == TAPE_READ_END) {
-        err_format(err, ERR_NOT_FOUND, "the run has %zu steps", step.seq);
-    }
-    arena_free(&arena);
-    return read == TAPE_READ_STEP;
-}
-
-static bool get_step(api_request_t *request, err_t *err)
-{
-    const char *run = api_param(request, "run");
-    int64_t seq;
-    if (!str_to_int(str_of(api_param(request, "seq")), &seq) || seq < 1)
-        return err_set(err, ERR_USAGE, "a step's number is a whole number from 1");
-    const json_t *index = gateway_run_index(request->gateway, request->arena, run, err);
-    if (!index)
-        return false;
-    if (json_as_int(json_get(index, "entries"), 0) == 0)
-        return err_set(err, ERR_NOT_FOUND, "the run has no steps");
-    const char *data = config_text(gateway_config(request->gateway), "data");
-    tape_reader_t *reader = tape_reader_open(store_run_folder(request->arena, data, run), TAPE_CHECK_CHAIN, err);
-    bool ok = reader && reply_with_step(request, reader, (size_t)seq, err);
-    tape_reader_close(reader);
-    return ok;
 }
 
 static bool finish_run(api_request_t *request, err_t *err)
@@ -79,7 +48,7 @@ static bool finish_run(api_request_t *request, err_t *err)
 const api_route_t api_routes_runs[] = {
     {"GET", "/api/runs", API_VIEWER, list_runs, .summary = "List runs, newest first"},
     {"GET", "/api/runs/{run}", API_VIEWER, get_run, .summary = "Read a run's index"},
-    {"GET", "/api/runs/{run}/steps/{seq}", API_VIEWER, get_step, .summary = "Read one step, with its full request"},
-    {"POST", "/api/runs/{run}/finish", API_OPERATOR, finish_run, .summary = "Finish a run and seal its tape"},
+    {"POST", "/api/runs/{run}/finish", API_OPERATOR, finish_run, .summary = "Finish a run and seal its tape",
+     .body = finish_fields},
     {0},
 };

@@ -1,5 +1,6 @@
 /* Ties governance to the gateway: reloads, stopped runs, waiting requests and metrics. */
 #include "api/governance.h"
+#include "base/clock.h"
 #include "base/mem.h"
 #include "governance/admin.h"
 
@@ -25,6 +26,31 @@ bool api_governs_tools(api_t *api, arena_t *arena)
     const json_t *modes =
         governance_modes(((service_t *)api_service(api, &api_service_governance))->governance, arena, &(err_t){0});
     return !str_is(json_as_str(json_get(json_get(modes, "kinds"), governance_kind_names[GOVERNANCE_TOOL_CALL])), "off");
+}
+
+void api_trace_decision(const api_request_t *request, const governance_decision_t *decision, str_t traceparent,
+                        const char *args_hash)
+{
+    static const char *const named[][2] = {
+        {"kind", "kind"},       {"mode", "mode"},     {"outcome", "outcome"}, {"approval", "approval_id"},
+        {"receipt", "receipt"}, {"source", "source"}, {"failure", "failure"}};
+    tracer_t *tracer = gateway_tracer(request->gateway);
+    arena_t *arena = request->arena;
+    if (!tracer)
+        return;
+    const json_t *shown = governance_decision_json(api_governance(request), arena, decision);
+    json_t *attributes = json_object(arena);
+    double now = clock_now();
+    for (size_t i = 0; i < COUNT_OF(named); i++)
+        json_set(arena, attributes, arena_printf(arena, "hangar.governance.%s", named[i][0]),
+                 json_get(shown, named[i][1]));
+    json_set(arena, attributes, "gen_ai.tool.call.arguments.hash", json_cstr(arena, args_hash));
+    tracer_add(tracer, &(trace_span_t){.name = "governance.decide",
+                                       .traceparent = traceparent,
+                                       .failed = decision->failure != GOVERNANCE_NO_FAILURE,
+                                       .started_at = now - (double)api_waited_ms(request) / 1000,
+                                       .ended_at = now,
+                                       .attributes = attributes});
 }
 
 static const char *public_url(void *context)

@@ -112,7 +112,7 @@ static bool search_all(search_t *search, err_t *err)
     do {
         store_runs_t runs = {0};
         if (!db ||
-            !store_runs_list(db, arena, &(store_runs_page_t){next, STORE_RUNS_MAX_PAGE, NULL}, &runs, &next, err))
+            !store_runs_list(db, arena, &(store_runs_page_t){next, .limit = STORE_RUNS_MAX_PAGE}, &runs, &next, err))
             return false;
         for (size_t i = 0; i < runs.count && !ferror(stdout); i++) {
             const char *folder = store_run_folder(arena, data, runs.items[i].name);

@@ -1,4 +1,5 @@
 #include "cli/tapes.h"
+#include "tape/prices.h"
 
 #define USUAL_LIMIT 50
 
@@ -14,14 +15,14 @@ static const char *notes_of(arena_t *arena, const store_run_t *run)
     return buf_finish(&notes, arena).ptr;
 }
 
-static void print_runs(arena_t *arena, const store_runs_t *runs)
+static void print_runs(arena_t *arena, const store_runs_t *runs, const json_t *prices)
 {
     cli_table_t table = {0};
-    CLI_ROW(arena, &table, "RUN", "STARTED", "AGENT", "MODEL", "STEPS", "TOKENS", "STATE");
+    CLI_ROW(arena, &table, "RUN", "STARTED", "AGENT", "MODEL", "STEPS", "TOKENS", "COST", "STATE");
     for (const store_run_t *run = runs->items; run < runs->items + runs->count; run++)
         CLI_ROW(arena, &table, run->name, cli_time(arena, run->started_at), run->harness ? run->harness : run->provider,
                 run->model, cli_count(arena, run->steps), cli_count(arena, run->input_tokens + run->output_tokens),
-                notes_of(arena, run));
+                cli_cost(arena, prices_of_run(arena, prices, run->models)), notes_of(arena, run));
     cli_table_print(&table);
 }
 
@@ -31,14 +32,15 @@ static bool list(cli_t *cli, err_t *err)
     int64_t limit = cli_flag(cli, "all") ? INT64_MAX : USUAL_LIMIT;
     store_runs_t runs = {0};
     const char *next = NULL;
-    db_t *db = cli_flag_int(cli, "limit", 1, INT32_MAX, &limit, err) ? cli_store(cli, err) : NULL;
+    const json_t *prices = prices_load(arena, cli->config, err);
+    db_t *db = prices && cli_flag_int(cli, "limit", 1, INT32_MAX, &limit, err) ? cli_store(cli, err) : NULL;
     if (!db)
         return false;
     do {
         size_t left = (size_t)limit - runs.count;
         store_runs_t more = {0};
         store_runs_page_t page = {next, left < STORE_RUNS_MAX_PAGE ? left : STORE_RUNS_MAX_PAGE,
-                                  cli->arg_count > 0 ? cli->args[0] : NULL};
+                                  cli->arg_count > 0 ? cli->args[0] : NULL, NULL};
         if (!store_runs_list(db, arena, &page, &more, &next, err))
             return false;
         for (size_t i = 0; i < more.count; i++)
@@ -48,11 +50,12 @@ static bool list(cli_t *cli, err_t *err)
     if (cli->json) {
         json_t *report = json_object(arena), *all = json_set(arena, report, "runs", json_array(arena));
         for (size_t i = 0; i < runs.count; i++)
-            json_push(arena, all, store_run_json(arena, &runs.items[i]));
+            json_set(arena, json_push(arena, all, store_run_json(arena, &runs.items[i])), "cost",
+                     prices_of_run(arena, prices, runs.items[i].models));
         json_set(arena, report, "more", json_bool(arena, next != NULL));
         cli_print_json(report);
     } else if (runs.count > 0) {
-        print_runs(arena, &runs);
+        print_runs(arena, &runs, prices);
     } else {
         cli_note(cli->arg_count > 0 ? "no run matches"
                                     : "there are no runs yet; make one with `tapegate record -- CMD`");

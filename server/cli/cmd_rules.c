@@ -13,24 +13,6 @@ const char *rules_cli_own_folder(const cli_t *cli)
     return site || !config_origin(cli->config, "rules") ? site : config_text(cli->config, "rules");
 }
 
-json_t *rules_cli_describe_all(arena_t *arena, const rules_bundle_t *bundle)
-{
-    json_t *all = json_array(arena);
-    for (size_t i = 0; i < rules_of(bundle)->all.count; i++) {
-        const rules_head_t *head = rules_of(bundle)->all.items[i];
-        json_t *rule = json_push(arena, all, json_object(arena));
-        json_set(arena, rule, "name", json_cstr(arena, head->name));
-        json_set(arena, rule, "type", json_cstr(arena, head->type));
-        json_set(arena, rule, "file", json_cstr(arena, head->file));
-        json_set(arena, rule, "line", json_int(arena, head->line));
-        json_set(arena, rule, "site", json_bool(arena, head->from_site));
-        json_set(arena, rule, "priority", json_int(arena, head->priority));
-        json_set(arena, rule, "description", json_cstr(arena, head->description));
-        json_set(arena, rule, "declared", json_copy(arena, head->declared));
-    }
-    return all;
-}
-
 static const char *short_place(const cli_t *cli, const rules_head_t *head)
 {
     str_t file = str_of(head->file),
@@ -72,7 +54,7 @@ static bool list_rules(cli_t *cli, err_t *err)
     if (cli->json) {
         json_t *report = json_object(cli->arena);
         json_set(cli->arena, report, "digest", json_cstr(cli->arena, rules_of(bundle)->digest));
-        json_set(cli->arena, report, "rules", rules_cli_describe_all(cli->arena, bundle));
+        json_set(cli->arena, report, "rules", rules_describe(cli->arena, bundle));
         cli_print_json(report);
     } else {
         print_table(cli, rules_of(bundle));

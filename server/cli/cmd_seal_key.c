@@ -1,18 +1,35 @@
 #include "cli/tapes.h"
+#include "store/audit.h"
+
+static bool rotate(cli_t *cli, err_t *err)
+{
+    db_t *db = cli_store(cli, err);
+    if (!db || !store_audit_add(db, &(store_audit_t){.event = "seal.rotate"}, err) ||
+        !tape_seal_key_rotate(cli->arena, config_text(cli->config, "data"), err))
+        return false;
+    cli_note("tapes are now sealed with this key, also by a running server; give it to whoever verifies them. The old "
+             "one is in trusted-keys");
+    return true;
+}
 
 static bool print_key(cli_t *cli, err_t *err)
 {
     ed25519_key_t key;
-    if (!tape_seal_key_open(config_text(cli->config, "data"), &key, err))
+    if ((cli_flag(cli, "rotate") && !rotate(cli, err)) ||
+        !tape_seal_key_open(config_text(cli->config, "data"), &key, err))
         return false;
     cli_print(str_of(arena_printf(cli->arena, "%s\n", tape_seal_key_text(cli->arena, &key))));
     crypto_wipe(&key, sizeof key);
     return true;
 }
 
+static const cli_flag_t flags[] = {
+    {.name = "rotate", .help = "First replace it with a new one. Tapes of the old one stay trusted."}, {0}};
+
 const cli_command_t cli_command_seal_key = {
     .name = "seal-key",
     .summary = "Print the public key with which this gateway seals tapes",
     .examples = "tapegate seal-key > gateway.pub\n# elsewhere\ntapegate verify --require-seal --trust gateway.pub RUN",
+    .flags = flags,
     .run = print_key,
 };

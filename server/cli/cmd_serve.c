@@ -1,6 +1,10 @@
 #include <malloc.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 #include "api/api.h"
 #include "base/clock.h"
@@ -29,6 +33,22 @@ static void prepare_process(sigset_t *signals)
     sigaddset(signals, SIGINT);
     sigaddset(signals, SIGTERM);
     pthread_sigmask(SIG_BLOCK, signals, NULL);
+}
+
+/* systemd's readiness protocol: one datagram to the socket that it names, where "@" starts an abstract name. */
+static void notify_supervisor(const char *state)
+{
+    str_t path = str_of(getenv("NOTIFY_SOCKET"));
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    int fd = path.len > 0 && path.len < sizeof address.sun_path ? socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1;
+    if (fd < 0)
+        return;
+    memcpy(address.sun_path, path.ptr, path.len);
+    if (address.sun_path[0] == '@')
+        address.sun_path[0] = '\0';
+    sendto(fd, state, strlen(state), 0, (struct sockaddr *)&address,
+           (socklen_t)(offsetof(struct sockaddr_un, sun_path) + path.len));
+    close(fd);
 }
 
 static void wait_for_stop(gateway_t *gateway, const sigset_t *signals)
@@ -63,7 +83,9 @@ static bool run_server(const config_t *config, gateway_t *gateway, api_t *api, c
         return false;
     log_info("listening", LOG_CSTR("url", http_server_url(server)),
              LOG_CSTR("admin_url", http_server_admin_url(server)), LOG_CSTR("version", cli_version));
+    notify_supervisor("READY=1");
     wait_for_stop(gateway, signals);
+    notify_supervisor("STOPPING=1");
     log_info("stopping", LOG_NUM("open_calls", gateway_counter(gateway, GATEWAY_CALLS_OPEN)));
     drain(server, signals, config_int(config, "timeouts.drain"));
     http_server_stop(server, 0);

@@ -3,6 +3,7 @@
 #include "cli/rules.h"
 #include "cli/tapes.h"
 #include "tape/conversation.h"
+#include "tape/prices.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -13,6 +14,7 @@ typedef struct {
     cli_t *cli;
     const char *folder;
     conversation_t *conversation;
+    const json_t *prices;
     render_t render;
     int64_t only; /* the one step to show, or 0 */
     bool follow;
@@ -30,6 +32,7 @@ static void show_step(showing_t *showing, arena_t *arena, const tape_step_t *ste
     const cli_t *cli = showing->cli;
     json_t *view = conversation_view(showing->conversation, arena, step,
                                      cli_flag(cli, "context") ? CONVERSATION_WHOLE : CONVERSATION_NEW);
+    conversation_add_cost(arena, view, showing->prices);
     if (!cli->json) {
         render_step(&showing->render, arena, view);
         render_notes(&showing->render, arena, conversation_index(showing->conversation), step->seq);
@@ -87,10 +90,12 @@ static bool show_tape(showing_t *showing, err_t *err)
     bool one_document = cli->json && !showing->only && !showing->follow;
     if (!cli->json && !showing->follow)
         render_start_pager();
+    const json_t *cost = prices_of_run(cli->arena, showing->prices, json_get(index, "models"));
     if (one_document) {
-        buf_printf(&showing->render.out, "{\"index\":%s,\"steps\":[\n", json_text(cli->arena, index).ptr);
+        buf_printf(&showing->render.out, "{\"cost\":%s,\"index\":%s,\"steps\":[\n", json_text(cli->arena, cost).ptr,
+                   json_text(cli->arena, index).ptr);
     } else if (!cli->json) {
-        render_index(&showing->render, cli->arena, index);
+        render_index(&showing->render, cli->arena, index, cost);
         render_notes(&showing->render, cli->arena, index, showing->only ? SIZE_MAX - 1 : 0);
     }
     flush(showing);
@@ -109,7 +114,8 @@ static bool show(cli_t *cli, err_t *err)
         return false;
     showing.folder = tape.folder;
     showing.render.whole = showing.only || cli_flag(cli, "full");
-    rules_bundle_t *bundle = rules_cli_load(cli, err);
+    showing.prices = prices_load(cli->arena, cli->config, err);
+    rules_bundle_t *bundle = showing.prices ? rules_cli_load(cli, err) : NULL;
     showing.conversation = bundle ? conversation_open(tape.folder, bundle, TAPE_CHECK_CHAIN, err) : NULL;
     bool ok = showing.conversation && show_tape(&showing, err);
     conversation_close(showing.conversation);

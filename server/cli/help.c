@@ -50,7 +50,7 @@ static void write_flag(buf_t *out, arena_t *arena, const cli_flag_t *flag)
               str_of(flag->help));
 }
 
-static void write_setting(buf_t *out, arena_t *arena, const config_setting_t *setting)
+static cli_flag_t flag_of(arena_t *arena, const config_setting_t *setting)
 {
     static const char *const values[] = {
         [CONFIG_TEXT] = "TEXT",      [CONFIG_PATH] = "PATH",
@@ -63,10 +63,9 @@ static void write_setting(buf_t *out, arena_t *arena, const config_setting_t *se
     help = str_slice(help, 0, str_find(help, STR(". ")));
     help.len -= str_ends(help, STR("."));
     const char *fallback = str_of(setting->fallback).len ? arena_printf(arena, " (default %s)", setting->fallback) : "";
-    write_flag(out, arena,
-               &(cli_flag_t){.name = setting->flag,
-                             .value = setting->type == CONFIG_CHOICE ? setting->choices : values[setting->type],
-                             .help = arena_printf(arena, "%.*s%s", STR_FMT(help), fallback)});
+    return (cli_flag_t){.name = setting->flag,
+                        .value = setting->type == CONFIG_CHOICE ? setting->choices : values[setting->type],
+                        .help = arena_printf(arena, "%.*s%s", STR_FMT(help), fallback)};
 }
 
 static bool lists_setting(const cli_command_t *command, const config_setting_t *setting)
@@ -78,18 +77,28 @@ static bool lists_setting(const cli_command_t *command, const config_setting_t *
     return false;
 }
 
-static void write_flags(buf_t *out, arena_t *arena, const cli_command_t *command)
+cli_flags_t cli_flags_of(arena_t *arena, const cli_command_t *command)
 {
-    write_heading(out, "Flags");
+    cli_flags_t flags = {0};
+    command = command ? command : &program;
     for (const cli_flag_t *flag = command->flags; flag && flag->name; flag++)
-        write_flag(out, arena, flag);
+        LIST_PUSH(arena, &flags, *flag);
     for (const config_setting_t *const *table = cli_setting_tables; *table; table++)
         for (const config_setting_t *setting = *table; setting->key; setting++)
             if (lists_setting(command, setting))
-                write_setting(out, arena, setting);
+                LIST_PUSH(arena, &flags, flag_of(arena, setting));
     for (const cli_flag_t *flag = cli_frame_flags + !command->json; flag->name; flag++)
         if (command == &program || flag->letter != 'V')
-            write_flag(out, arena, flag);
+            LIST_PUSH(arena, &flags, *flag);
+    return flags;
+}
+
+static void write_flags(buf_t *out, arena_t *arena, const cli_command_t *command)
+{
+    cli_flags_t flags = cli_flags_of(arena, command);
+    write_heading(out, "Flags");
+    for (size_t i = 0; i < flags.count; i++)
+        write_flag(out, arena, &flags.items[i]);
 }
 
 static void write_commands(buf_t *out, arena_t *arena, const cli_command_t *parent)

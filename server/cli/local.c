@@ -4,25 +4,25 @@
 #include "cli/tapes.h"
 #include "gateway/trees.h"
 #include "tree/copy.h"
+#include "tape/hash.h"
 #include "tape/reader.h"
 #include "tape/wire.h"
 
 #include <limits.h>
 #include <stdlib.h>
 
-bool cli_local_open(cli_local_t *local, const config_t *config, const char *unix_path, err_t *err)
+bool cli_local_open(cli_local_t *local, const config_t *config, http_options_t options, err_t *err)
 {
     *local = (cli_local_t){.gateway = gateway_open(config, err)};
     if (!local->gateway)
         return false;
     local->setup = gateway_setup(local->gateway);
     local->api = api_open(local->gateway, err);
-    http_options_t options = {.config = config,
-                              .gateway = local->gateway,
-                              .api = local->api,
-                              .listen = "127.0.0.1:0",
-                              .unix_path = unix_path,
-                              .plain = true};
+    options.config = config;
+    options.gateway = local->gateway;
+    options.api = local->api;
+    options.listen = "127.0.0.1:0";
+    options.plain = true;
     local->server = local->api ? http_server_start(&options, err) : NULL;
     return local->server != NULL;
 }
@@ -121,7 +121,10 @@ bool cli_local_keep_tree(cli_t *cli, const cli_local_t *local, const store_grant
     tree.skip = cli_private_paths(cli, tree.root);
     if (fs_exists(fs_join(cli->arena, tree.root, ".git")))
         ignore_data_folder(cli, tree.root);
-    if (cli_tree_is_reasonable(cli->arena, tree.root, &err) && tree_start(cli->arena, &tree, seen_as, &err))
+    bool started = cli_tree_is_reasonable(cli->arena, tree.root, &err) && tree_start(cli->arena, &tree, seen_as, &err);
+    const json_t *start = started ? tree_read_start(cli->arena, tree.folder, &err) : NULL;
+    if (start &&
+        gateway_run_set(local->gateway, grant->run, "tree_start", json_cstr(cli->arena, tape_hash(start).hex), &err))
         return true;
     cli_note("the working tree is not kept: %s", err.message);
     fs_remove(tree.folder, &err);

@@ -15,8 +15,9 @@ typedef struct {
     const gateway_setup_t *setup;
 } cli_local_t;
 
-/* Listens on a free port of the loopback, and on `unix_path` (may be NULL). Close it also when this fails. */
-bool cli_local_open(cli_local_t *local, const config_t *config, const char *unix_path, err_t *err);
+/* Listens on a free port of the loopback, and on any `unix_path` and `admin_listen` of `options`. Close it also when
+ * this fails. */
+bool cli_local_open(cli_local_t *local, const config_t *config, http_options_t options, err_t *err);
 void cli_local_close(cli_local_t *local);
 
 typedef struct {

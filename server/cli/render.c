@@ -111,7 +111,7 @@ static str_t names_text(arena_t *arena, const json_t *names)
     return buf_finish(&text, arena);
 }
 
-void render_index(render_t *render, arena_t *arena, const json_t *index)
+void render_index(render_t *render, arena_t *arena, const json_t *index, const json_t *cost)
 {
     const json_t *parent = json_get(index, "parent");
     size_t gaps = tape_count_gaps(index);
@@ -123,7 +123,11 @@ void render_index(render_t *render, arena_t *arena, const json_t *index)
                json_is(json_get(index, "final"), JSON_TRUE) ? "finished" : "still open");
     if (json_get(index, "tokens"))
         buf_printf(&render->out, ", %s", tokens_text(arena, json_get(index, "tokens")));
+    if (cli_cost(arena, cost))
+        buf_printf(&render->out, ", %s", cli_cost(arena, cost));
     buf_add_char(&render->out, '\n');
+    if (json_get(index, "origin"))
+        buf_printf(&render->out, "A scrubbed copy of %s\n", field(arena, json_get(index, "origin"), "run"));
     if (parent)
         buf_printf(&render->out, "A fork of %s at step %s\n", field(arena, parent, "run"), field(arena, parent, "seq"));
     if (json_is(json_get(index, "untrusted"), JSON_TRUE))
@@ -150,6 +154,8 @@ static void add_heading(render_t *render, arena_t *arena, const json_t *view)
     buf_printf(&render->out, "  %s%s, %s", cli_style(render->fd, CLI_DIM),
                field(arena, view, json_is(json_get(view, "model"), JSON_STRING) ? "model" : "path"),
                tokens_text(arena, json_get(view, "tokens")));
+    if (cli_cost(arena, json_get(view, "cost")))
+        buf_printf(&render->out, ", %s", cli_cost(arena, json_get(view, "cost")));
     if (timing)
         buf_printf(&render->out, ", %.1f s",
                    json_as_double(json_get(timing, "end"), 0) - json_as_double(json_get(timing, "start"), 0));

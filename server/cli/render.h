@@ -10,7 +10,7 @@ typedef struct {
     bool whole; /* no text is cut short */
 } render_t;
 
-void render_index(render_t *render, arena_t *arena, const json_t *index);
+void render_index(render_t *render, arena_t *arena, const json_t *index, const json_t *cost);
 
 /* `view` is from conversation_view. */
 void render_step(render_t *render, arena_t *arena, const json_t *view);

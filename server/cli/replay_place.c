@@ -22,6 +22,11 @@ static const json_t *find_start(cli_t *cli, const rerun_source_t *source, const 
     arena_t *arena = cli->arena;
     *folder = fs_join(arena, fs_parent(arena, source->tape.folder), TREE_FOLDER);
     const json_t *start = tree_read_start(arena, *folder, err);
+    if (start && json_get(source->provenance.index, "tree_start") &&
+        !tree_start_is_named(start, source->provenance.index)) {
+        err_format(err, ERR_BROKEN, "%s is not the working tree that the tape began with", *folder);
+        return NULL;
+    }
     if (start || err->kind != ERR_NOT_FOUND)
         return start;
     *folder = fs_join(arena, place->scratch, TREE_FOLDER);
@@ -45,7 +50,7 @@ static bool make_copy(cli_t *cli, const rerun_source_t *source, const char *cwd,
     const char *was_in = own_start ? cwd : source->command.cwd;
     str_list_t sources = {0};
     /* A stranger's tape does not get to name a folder of ours to read. */
-    if (source->provenance.vouched_for)
+    if (source->provenance.vouched_for && (own_start || tree_start_is_named(start, source->provenance.index)))
         LIST_PUSH(arena, &sources, str_of(recorded));
     if (cli_tree_is_reasonable(arena, here, err))
         LIST_PUSH(arena, &sources, str_of(here));

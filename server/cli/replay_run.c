@@ -27,8 +27,10 @@ static bool open_gateway(job_t *job, err_t *err)
 {
     if (job->source->isolated && !(job->socket_folder = mkdtemp(arena_cstr(job->arena, STR("/tmp/tapegate-XXXXXX")))))
         return err_errno(err, "cannot make a folder in /tmp");
-    return cli_local_open(&job->local, job->cli->config,
-                          job->socket_folder ? fs_join(job->arena, job->socket_folder, "gateway") : NULL, err);
+    return cli_local_open(
+        &job->local, job->cli->config,
+        (http_options_t){.unix_path = job->socket_folder ? fs_join(job->arena, job->socket_folder, "gateway") : NULL},
+        err);
 }
 
 static bool start_replay(job_t *job, err_t *err)

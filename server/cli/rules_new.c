@@ -135,7 +135,7 @@ static bool prove(const cli_t *cli, draft_t *draft, err_t *err)
 static bool name_is_free(const cli_t *cli, const char *name, err_t *err)
 {
     rules_bundle_t *bundle = rules_cli_load(cli, err);
-    bool ok = bundle && (!names_rule(rules_cli_describe_all(cli->arena, bundle), "name", name) ||
+    bool ok = bundle && (!names_rule(rules_describe(cli->arena, bundle), "name", name) ||
                          err_set(err, ERR_USAGE, "the name %s is taken; `tapegate rules ls` shows where", name));
     rules_release(bundle);
     return ok;

@@ -172,7 +172,7 @@ static bool engine_encode(void *bundle, arena_t *arena, const json_t *args, json
 static bool engine_list(void *bundle, arena_t *arena, const json_t *args, json_t **result, err_t *err)
 {
     (void)args, (void)err;
-    *result = rules_cli_describe_all(arena, bundle);
+    *result = rules_describe(arena, bundle);
     return true;
 }
 

@@ -49,6 +49,17 @@ const char *cli_plural(arena_t *arena, int64_t count, const char *noun)
     return arena_printf(arena, "%s %s%s", cli_count(arena, count), noun, count == 1 ? "" : "s");
 }
 
+const char *cli_cost(arena_t *arena, const json_t *cost)
+{
+    double amount = json_as_double(json_get(cost, "amount"), -1);
+    str_t currency = json_as_str(json_get(cost, "currency"));
+    int digits = amount >= 1 || amount == 0 ? 2 : amount >= 0.001 ? 4 : 6;
+    if (amount < 0)
+        return NULL;
+    return str_is(currency, "USD") ? arena_printf(arena, "$%.*f", digits, amount)
+                                   : arena_printf(arena, "%.*f %s", digits, amount, cli_printable(arena, currency));
+}
+
 const char *cli_time(arena_t *arena, double seconds)
 {
     char text[64] = "?";

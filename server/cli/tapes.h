@@ -33,6 +33,8 @@ const char *cli_count(arena_t *arena, int64_t count);
 /* "3 steps", "1 gap" */
 const char *cli_plural(arena_t *arena, int64_t count, const char *noun);
 
+/* "$0.0123", "1.20 EUR"; NULL for no cost. */
+const char *cli_cost(arena_t *arena, const json_t *cost);
 /* In local time, to the minute. */
 const char *cli_time(arena_t *arena, double seconds);
 

@@ -34,7 +34,7 @@ typedef struct {
     bool (*check)(const json_t *value, err_t *err);
 } config_setting_t;
 
-/* What every command shares: data, secrets, rules, site_rules, registry and log_level. */
+/* What every command shares: data, secrets, rules, site_rules, registry, prices and log_level. */
 extern const config_setting_t config_settings[];
 
 typedef struct {

@@ -57,6 +57,9 @@ static const char *refusal_of(gateway_call_t *call, int *status)
     const char *name = call->provider->head.name, *refusal = grant_refusal(&call->arena, grant, status);
     if (refusal)
         return refusal;
+    *status = 503;
+    if (!gateway_is_ready(call->gateway))
+        return "the gateway has not been able to read its grants for too long; try again";
     *status = 403;
     if (strcmp(grant->provider, name) != 0)
         return arena_printf(&call->arena, "this grant is for %s, not for %s", grant->provider, name);

@@ -6,9 +6,8 @@
 
 #include <stdlib.h>
 
-#define DROPPED_ANSWER_BYTES                                                                                           \
-    ((size_t)1 << 20) /* kept of a call that the queue has no room for, to count its tokens                            \
-                       */
+/* Of a call that the queue has no room for, so much is kept, to count its tokens. */
+#define DROPPED_ANSWER_BYTES ((size_t)1 << 20)
 
 static const rules_provider_t *provider_of(const gateway_setup_t *setup, str_t path, str_t *rest)
 {
@@ -42,6 +41,8 @@ gateway_call_t *gateway_call_new(gateway_t *gateway, const gateway_head_t *head,
     call->bearer = arena_str(arena, bearer_find(gateway, call->provider, head, &call->bearer_is_ours));
     for (size_t i = 0; i < head->header_count; i++) {
         tape_header_t header = head->headers[i];
+        if (gateway->tracer && str_is(header.name, "traceparent"))
+            call->traceparent = arena_str(arena, header.value);
         if (tape_wants_header(header.name))
             LIST_PUSH(arena, &call->headers,
                       (tape_header_t){arena_str(arena, header.name), arena_str(arena, header.value)});
@@ -103,7 +104,12 @@ void call_refuse(gateway_call_t *call, int status, const char *message)
     /* A stranger cannot fill the log. */
     LOG_AT(call->grant ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG, "refused a call", LOG_NUM("status", status),
            LOG_CSTR("reason", message), LOG_CSTR("run", call->grant ? call->grant->run : NULL), (log_field_t){0});
-    call->relay->respond(call->context, gateway_call_error(call, status, str_of(message)));
+    gateway_call_error(call, status, str_of(message));
+    if (call->parked.verdict == GATEWAY_REFUSE && call->parked.headers.count > 0) {
+        call->response.headers = call->parked.headers.items;
+        call->response.header_count = call->parked.headers.count;
+    }
+    call->relay->respond(call->context, &call->response);
 }
 
 bool gateway_head_is_known(gateway_t *gateway, const gateway_head_t *head)
@@ -139,10 +145,11 @@ gateway_call_t *call_come_back(gateway_mail_t *mail)
 
 void gateway_call_answer(gateway_call_t *call, int status, str_t content_type, str_t content_encoding)
 {
+    call->status = status;
+    call->taped.first_byte_at = clock_now();
     if (!call->route->api)
         return;
     call->answered = true;
-    call->taped.first_byte_at = clock_now();
     call->taped.answer = (tape_answer_t){.status = status,
                                          .content_type = arena_str(&call->arena, content_type),
                                          .content_encoding = arena_str(&call->arena, content_encoding)};
@@ -163,7 +170,6 @@ static void queue_for_recording(gateway_call_t *call, bool whole)
 {
     gateway_t *gateway = call->gateway;
     int64_t queued = gateway->counters[GATEWAY_QUEUED_BYTES];
-    call->taped.ended_at = clock_now();
     call->taped.answer.truncated |= !whole;
     call->dropped = queued > 0 && queued + (int64_t)(call->body.bytes.len + call->answer.len) > gateway->queue_limit;
     if (call->dropped) {
@@ -186,11 +192,18 @@ void gateway_call_end(gateway_call_t *call, bool whole)
     gateway_count(gateway, GATEWAY_CALLS_OPEN, -1);
     if (call->place == CALL_DELAYED)
         TAILQ_REMOVE(&gateway->delayed, call, in_line);
-    if (call->place == CALL_AWAY)
+    if (call->place != CALL_AWAY)
+        call->taped.ended_at = clock_now();
+    if (call->place == CALL_FORWARDED)
+        meter_add(meters_of(&gateway->meters, call->provider->head.name), call->status,
+                  call->taped.first_byte_at - call->taped.started_at, call->taped.ended_at - call->taped.started_at);
+    if (call->place == CALL_AWAY) {
         call->abandoned = true;
-    else if (call->answered)
+    } else if (call->answered) {
         queue_for_recording(call, whole);
-    else
+    } else {
+        call_trace(call, &call->arena, &(tape_appended_t){0});
         call_free(call);
+    }
     lane_close(gateway, emptied);
 }

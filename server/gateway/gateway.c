@@ -76,6 +76,7 @@ static gateway_t *gateway_new(const config_t *config)
     gateway->queue_wait_ms = config_int(config, "recording.queue_wait");
     gateway->calls_per_run = config_int(config, "limits.calls_per_run");
     gateway->bytes_per_run = config_int(config, "limits.bytes_per_run");
+    gateway->grace_ms = config_int(config, "grants.grace");
     gateway->last_mail = &gateway->first_mail;
     gateway->review.deliver = lanes_review;
     gateway->mail_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -86,6 +87,7 @@ static gateway_t *gateway_new(const config_t *config)
 
 static void gateway_free(gateway_t *gateway)
 {
+    tracer_close(gateway->tracer);
     grant_cache_free(gateway);
     map_free(&gateway->lanes);
     journal_close(gateway->journal);
@@ -96,7 +98,6 @@ static void gateway_free(gateway_t *gateway)
         rules_release(gateway->old_bundles[i]);
     if (gateway->mail_fd >= 0)
         close(gateway->mail_fd);
-    crypto_wipe(&gateway->seal_key, sizeof gateway->seal_key);
     free(gateway->url);
     free(gateway->reload_error);
     free(gateway->recording_error);
@@ -112,13 +113,20 @@ static void watch(void *context)
         lanes_review_soon(gateway);
 }
 
+static bool check_seal_key(gateway_t *gateway, err_t *err)
+{
+    ed25519_key_t key;
+    bool ok = seal_key_open(gateway, &key, err);
+    crypto_wipe(&key, sizeof key);
+    return ok;
+}
+
 static bool open_stores(gateway_t *gateway, err_t *err)
 {
     gateway->setup = gateway_setup_load(gateway->config, err);
     gateway->db = gateway->setup ? db_open(gateway->data, NULL, err) : NULL;
     return gateway->db && store_bearer_key(gateway->db, &gateway->bearer_key, err) &&
-           store_grants_version(gateway->db, &gateway->grants_version, err) &&
-           tape_seal_key_open(gateway->data, &gateway->seal_key, err);
+           store_grants_version(gateway->db, &gateway->grants_version, err) && check_seal_key(gateway, err);
 }
 
 gateway_t *gateway_open(const config_t *config, err_t *err)
@@ -133,6 +141,9 @@ gateway_t *gateway_open(const config_t *config, err_t *err)
     if (!gateway->journal)
         log_warn("no journal: if this process dies, calls not yet written will not show as gaps", LOG_ERR(&failure));
     setup_save_bundle(gateway, gateway->setup->bundle);
+    gateway->tracer = tracer_open(gateway->setup->secrets, config_text(config, "ca_file"));
+    for (size_t i = 0; i < rules_of(gateway->setup->bundle)->providers.count; i++)
+        meters_of(&gateway->meters, rules_of(gateway->setup->bundle)->providers.items[i].head.name);
     workers_start(gateway);
     recovery_run(gateway);
     gateway->watcher = ticker_start("watcher", WATCH_MS, watch, gateway);
@@ -183,6 +194,28 @@ const config_t *gateway_config(const gateway_t *gateway)
 db_t *gateway_db(const gateway_t *gateway)
 {
     return gateway->db;
+}
+
+tracer_t *gateway_tracer(const gateway_t *gateway)
+{
+    return gateway->tracer;
+}
+
+bool gateway_is_ready(const gateway_t *gateway)
+{
+    int64_t since = gateway->store_away_since;
+    return since == 0 || clock_monotonic_ms() - since <= gateway->grace_ms;
+}
+
+void gateway_fit_connections(gateway_t *gateway, size_t connections)
+{
+    if (!config_origin(gateway->config, "limits.calls_per_run") && gateway->calls_per_run > (int64_t)connections / 2)
+        gateway->calls_per_run = (int64_t)connections / 2;
+}
+
+void gateway_write_meters(const gateway_t *gateway, buf_t *out)
+{
+    meters_write(&gateway->meters, out);
 }
 
 int gateway_fd(const gateway_t *gateway)

@@ -10,6 +10,7 @@
 #include "scrub/scrub.h"
 #include "store/grants.h"
 #include "store/runs.h"
+#include "trace/trace.h"
 
 typedef struct gateway gateway_t;
 typedef struct gateway_run gateway_run_t;
@@ -35,6 +36,12 @@ void gateway_set_listen_url(gateway_t *gateway, const char *url);
 const char *gateway_url(const gateway_t *gateway);
 const config_t *gateway_config(const gateway_t *gateway);
 db_t *gateway_db(const gateway_t *gateway);
+tracer_t *gateway_tracer(const gateway_t *gateway); /* may be NULL */
+/* Whether it takes calls: not once the store has been out of reach for longer than grants.grace. */
+bool gateway_is_ready(const gateway_t *gateway);
+
+/* Before any call, if the port can hold fewer connections than was asked: leaves half of them to other runs. */
+void gateway_fit_connections(gateway_t *gateway, size_t connections);
 
 /* ---- The loop's mailbox ---- */
 
@@ -58,6 +65,7 @@ typedef struct {
     secrets_t *secrets;
     harness_registry_t *registry;
     scrub_redactor_t *redactor;
+    const json_t *prices;
     str_list_t key_names;     /* every secret that an agent must not see, each followed by a NUL */
     str_list_t secret_values; /* what the redactor looks for */
     double loaded_at;
@@ -190,6 +198,9 @@ typedef enum {
 
 int64_t gateway_counter(const gateway_t *gateway, gateway_counter_t counter);
 const char *gateway_counter_name(gateway_counter_t counter);
+
+/* Providers' answers and their times, in Prometheus's text format. */
+void gateway_write_meters(const gateway_t *gateway, buf_t *out);
 
 /* {url, started_at, rules: {digest, loaded_at, error, failures}, recording: {error, …}, providers, counters} */
 json_t *gateway_status(gateway_t *gateway, arena_t *arena);

@@ -120,8 +120,13 @@ void grant_cache_refresh(gateway_t *gateway)
     err_t err;
     int64_t now = clock_monotonic_ms();
     pthread_mutex_lock(&gateway->lookup_lock);
-    if (!store_grants_changed(gateway->db, &arena, gateway->grants_version, &changed, &err))
-        log_debug("could not read changes to grants", LOG_ERR(&err));
+    if (store_grants_changed(gateway->db, &arena, gateway->grants_version, &changed, &err)) {
+        if (atomic_exchange(&gateway->store_away_since, 0) != 0)
+            log_info("the database answers again");
+    } else if (gateway->store_away_since == 0) {
+        gateway->store_away_since = now;
+        log_warn("cannot read the database; grants that are in use go on for grants.grace", LOG_ERR(&err));
+    }
     for (size_t i = 0; i < changed.count; i++) {
         const store_grant_t *fields = &changed.items[i];
         grant_t *cached = grant_cache_find(gateway, fields->hash);

@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "gateway/call.h"
 #include "gateway/journal.h"
+#include "gateway/meters.h"
 #include "gateway/stage.h"
 #include "gateway/tools.h"
 
@@ -51,7 +52,7 @@ struct gateway_call {
 
     str_t method, path, query; /* the path after the provider's name, and the query without the bearer */
     LIST(tape_header_t) headers;
-    str_t bearer;
+    str_t bearer, traceparent;
     gateway_body_t body;
     size_t lane_bytes; /* what it counts for in its lane */
     const rules_provider_t *provider;
@@ -81,8 +82,9 @@ struct gateway_call {
 
     tape_call_t taped;
     buf_t answer;
-    bool answered;
-    bool dropped; /* the queue had no room for it */
+    int status;    /* the provider's, once it has answered */
+    bool answered; /* on a route that is recorded */
+    bool dropped;  /* the queue had no room for it */
     size_t queued_bytes;
     uint64_t serial;
     journal_mark_t *mark;
@@ -134,10 +136,11 @@ struct gateway {
     db_t *db;
     journal_t *journal;
     store_bearer_key_t bearer_key;
-    ed25519_key_t seal_key;
+    tracer_t *tracer;
+    meters_t meters;
     const gateway_stage_t *stages[MAX_STAGES];
     size_t stage_count;
-    int64_t queue_limit, queue_wait_ms, calls_per_run, bytes_per_run;
+    int64_t queue_limit, queue_wait_ms, calls_per_run, bytes_per_run, grace_ms;
     size_t cache_per_worker;
     atomic_int_fast64_t counters[GATEWAY_COUNTER_COUNT];
 
@@ -163,6 +166,7 @@ struct gateway {
     map_t grants;                /* by their bearers' hashes */
     pthread_mutex_t lookup_lock; /* orders what is read from the store into `grants` */
     int64_t grants_version, grants_swept_at;
+    atomic_int_fast64_t store_away_since; /* 0 while it answers */
 
     pthread_mutex_t lanes_lock; /* only the loop changes lanes */
     pthread_cond_t lane_closed;
@@ -207,6 +211,8 @@ void grant_cache_free(gateway_t *gateway);
 const char *grant_refusal(arena_t *arena, const store_grant_t *grant, int *status); /* NULL for a live one */
 
 /* grants.c, runs.c */
+/* It is read for each seal, so that a new key needs no restart. The caller wipes it. */
+bool seal_key_open(gateway_t *gateway, ed25519_key_t *key, err_t *err);
 bool grants_end(gateway_t *gateway, const char *id, const char *how, const char *actor, err_t *err);
 bool grants_end_owned(gateway_t *gateway, const char *owner, err_t *err);
 store_run_t run_row_of(const store_grant_t *grant, const char *name, const char *rules);
@@ -237,7 +243,8 @@ gateway_call_t *call_come_back(gateway_mail_t *mail); /* NULL if it had ended, a
 str_t bearer_find(gateway_t *gateway, const rules_provider_t *provider, const gateway_head_t *head, bool *is_ours);
 str_t bearer_strip_query(arena_t *arena, const rules_provider_t *provider, str_t query);
 
-/* park.c, recording.c */
+/* park.c, recording.c, spans.c */
+void call_trace(const gateway_call_t *call, arena_t *arena, const tape_appended_t *appended);
 void call_park(gateway_call_t *call);
 void call_record(job_t *job, worker_t *worker);
 const char *call_id(arena_t *arena, const char *owner, uint64_t serial); /* by which recovery knows its entry */

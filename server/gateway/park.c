@@ -2,6 +2,19 @@
 #include "base/log.h"
 #include "gateway/internal.h"
 
+void gateway_refuse(gateway_parked_t *call, int status, const char *message)
+{
+    call->verdict = GATEWAY_REFUSE;
+    call->answer = (tape_answer_t){.status = status, .body = arena_str(call->arena, str_of(message))};
+}
+
+int gateway_stopping_status(const gateway_parked_t *call, int usual)
+{
+    const char *name = call->grant->harness;
+    const harness_t *harness = name ? harness_find(call->setup->registry, str_of(name), &(err_t){0}) : NULL;
+    return harness ? harness->miss_status : usual;
+}
+
 static void decide(job_t *job, worker_t *worker)
 {
     gateway_call_t *call = CONTAINER_OF(job, gateway_call_t, job);
@@ -17,8 +30,7 @@ static void decide(job_t *job, worker_t *worker)
             continue;
         const char *message = run_safe_message(parked->run, &call->arena, &err);
         log_warn("could not decide on a call", LOG_CSTR("run", call->grant->run), LOG_CSTR("error", message));
-        parked->verdict = GATEWAY_REFUSE;
-        parked->answer = (tape_answer_t){.status = err.kind == ERR_UNAVAILABLE ? 503 : 400, .body = str_of(message)};
+        gateway_refuse(parked, err.kind == ERR_UNAVAILABLE ? 503 : 400, message);
     }
     gateway_post(gateway, &call->mail);
 }

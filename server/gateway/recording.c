@@ -93,6 +93,7 @@ static void record_on(gateway_call_t *call, gateway_run_t *run)
     }
     journal_clear(gateway->journal, call->mark);
     count_tokens(call, run, appended.tokens);
+    call_trace(call, &run->worker->scratch, &appended);
     gateway_count(gateway, GATEWAY_QUEUED_BYTES, -(int64_t)call->queued_bytes);
     call_free(call);
     if (gateway->has_delayed && !gateway_queue_is_busy(gateway))

@@ -2,6 +2,11 @@
 
 #include "tape/reader.h"
 
+bool gateway_trusted_keys(gateway_t *gateway, arena_t *arena, str_list_t *trusted, err_t *err)
+{
+    return tape_seal_trust_own(arena, config_text(gateway_config(gateway), "data"), trusted, err);
+}
+
 bool gateway_provenance(arena_t *arena, const char *folder, const store_run_t *row, const str_list_t *trusted,
                         gateway_provenance_t *provenance, err_t *err)
 {
@@ -10,9 +15,9 @@ bool gateway_provenance(arena_t *arena, const char *folder, const store_run_t *r
     str_t key;
     if (!index || !tape_seal_check(arena, folder, index, trusted, &seal, &key, err) ||
         !store_run_check_seal(row, index, seal != TAPE_UNSEALED, err))
-        return err_wrap(err, "the tape does not verify, and is not replayed");
+        return err_wrap(err, "the tape does not verify");
     if (seal != TAPE_SEALED_TRUSTED)
-        json_push(arena, more, json_cstr(arena, "no trusted key has sealed it"));
+        json_push(arena, more, json_cstr(arena, TAPE_NOT_VOUCHED_FOR));
     if (json_is(json_get(index, "untrusted"), JSON_TRUE) && json_count(json_get(index, "untrusted_reasons")) == 0)
         json_push(arena, more, json_cstr(arena, "its index says so"));
     *provenance = (gateway_provenance_t){index, store_reasons_merge(arena, json_get(index, "untrusted_reasons"), more),
@@ -56,6 +61,7 @@ json_t *gateway_replay_add(gateway_t *gateway, arena_t *arena, replay_options_t 
     store_grant_t *fields = &grant.fields;
     const json_t *index;
     describe_grant(gateway, arena, provenance->index, row, fields);
+    options.in_data = row->name != NULL;
     options.harness = fields->harness;
     options.cwd = fields->cwd;
     options.home = fields->home;

@@ -12,6 +12,9 @@ typedef struct {
     bool vouched_for;          /* a trusted key sealed it */
 } gateway_provenance_t;
 
+/* Adds the seal keys that this gateway trusts. */
+bool gateway_trusted_keys(gateway_t *gateway, arena_t *arena, str_list_t *trusted, err_t *err);
+
 /* `row` is the store's, or has no name. `trusted` are seal keys. Fails if the seal does not fit. */
 bool gateway_provenance(arena_t *arena, const char *folder, const store_run_t *row, const str_list_t *trusted,
                         gateway_provenance_t *provenance, err_t *err);

@@ -5,6 +5,7 @@
 #include "store/audit.h"
 #include "tape/outbox.h"
 #include "tape/reader.h"
+#include "tape/seal.h"
 
 typedef struct {
     gateway_t *gateway;
@@ -39,6 +40,11 @@ static bool turn_grants_away(db_t *db, void *context, err_t *err)
     return ok;
 }
 
+bool seal_key_open(gateway_t *gateway, ed25519_key_t *key, err_t *err)
+{
+    return tape_seal_key_open(gateway->data, key, err);
+}
+
 static bool make_final(gateway_run_t *run, task_t *task, err_t *err)
 {
     gateway_t *gateway = task->gateway;
@@ -56,10 +62,12 @@ static bool make_final(gateway_run_t *run, task_t *task, err_t *err)
                           row.run_id ? 0 : task->in_flight);
     if (row.stopped)
         tape_recorder_set(run->recorder, "stopped", json_cstr(task->arena, row.stopped));
-    if (!tape_recorder_finish(run->recorder, row.untrusted_reasons, &gateway->seal_key, err))
-        return false;
-    gateway_count(gateway, GATEWAY_RUNS_FINISHED, 1);
-    return true;
+    ed25519_key_t key;
+    bool sealed =
+        seal_key_open(gateway, &key, err) && tape_recorder_finish(run->recorder, row.untrusted_reasons, &key, err);
+    crypto_wipe(&key, sizeof key);
+    gateway_count(gateway, GATEWAY_RUNS_FINISHED, sealed);
+    return sealed;
 }
 
 static json_t *stored_index(const task_t *task, err_t *err)

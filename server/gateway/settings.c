@@ -97,6 +97,13 @@ const config_setting_t gateway_settings[] = {
      .fallback = "24h",
      .min = 1,
      .help = "How long a grant lasts if it does not say."},
+    {.key = "grants.grace",
+     .flag = "grant-grace",
+     .type = CONFIG_DURATION,
+     .fallback = "5m",
+     .min = 1000,
+     .help = "How long grants that were in use go on working while the database cannot be read. A revocation cannot "
+             "reach them meanwhile. After that, calls and /readyz get a 503."},
     {.key = "limits.calls_per_run",
      .flag = "max-calls-per-run",
      .type = CONFIG_INT,

@@ -5,6 +5,8 @@
 #include "base/mem.h"
 #include "config/shipped.h"
 #include "gateway/internal.h"
+#include "governance/governance.h"
+#include "tape/prices.h"
 
 #include <stdlib.h>
 
@@ -15,7 +17,8 @@ typedef struct {
 } setup_t;
 
 /* Ours, beside the providers' keys. */
-static const char *const own_secrets[] = {"TAPEGATE_TOKEN", "HANGAR_GOVERNANCE_WEBHOOK_SECRET"};
+static const char *const own_secrets[] = {"TAPEGATE_TOKEN", GOVERNANCE_WEBHOOK_SECRET,
+                                          GOVERNANCE_PREVIOUS_WEBHOOK_SECRET};
 
 static void add_names(arena_t *arena, str_list_t *names, const json_t *list)
 {
@@ -79,7 +82,8 @@ static bool load(setup_t *setup, const config_t *config, err_t *err)
     shown->bundle = tree ? rules_load(tree, config_text(config, "site_rules"), err) : NULL;
     shown->secrets = shown->bundle ? secrets_load(config_text(config, "secrets"), err) : NULL;
     shown->registry = shown->secrets ? harness_registry_load(config_text(config, "registry"), err) : NULL;
-    return shown->registry && harness_registry_check(shown->registry, shown->bundle, err) &&
+    shown->prices = shown->registry ? prices_load(&setup->arena, config, err) : NULL;
+    return shown->prices && harness_registry_check(shown->registry, shown->bundle, err) &&
            check_provider_names(config, "upstreams", shown->bundle, err) &&
            check_provider_names(config, "credentials", shown->bundle, err);
 }

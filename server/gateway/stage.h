@@ -30,7 +30,7 @@ typedef struct {
 
     gateway_verdict_t verdict;   /* GATEWAY_FORWARD at first */
     tape_answer_t answer;        /* to serve; to refuse, its status, and the message as its body */
-    LIST(tape_header_t) headers; /* more, for what is served */
+    LIST(tape_header_t) headers; /* more, for either */
     bool record;                 /* what is served also goes on the run's tape */
 } gateway_parked_t;
 
@@ -46,6 +46,10 @@ typedef struct {
     bool (*finish)(gateway_run_t *run, void **state, err_t *err);
     void (*free_state)(void *state);
 } gateway_stage_t;
+
+void gateway_refuse(gateway_parked_t *call, int status, const char *message);
+/* The status after which the grant's agent gives up and does not retry; `usual` for any other program. */
+int gateway_stopping_status(const gateway_parked_t *call, int usual);
 
 /* These are for the worker that owns the run: in a stage, or under gateway_with_run. */
 gateway_t *gateway_run_gateway(const gateway_run_t *run);

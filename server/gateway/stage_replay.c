@@ -31,12 +31,7 @@ static replay_t *open_replay(gateway_t *gateway, void **state, const json_t *id,
 
 static void refuse(gateway_parked_t *call, const char *message)
 {
-    err_t unknown;
-    const harness_t *harness =
-        call->grant->harness ? harness_find(call->setup->registry, str_of(call->grant->harness), &unknown) : NULL;
-    call->verdict = GATEWAY_REFUSE;
-    call->answer = (tape_answer_t){.status = harness ? harness->miss_status : USUAL_MISS_STATUS,
-                                   .body = arena_str(call->arena, str_of(message))};
+    gateway_refuse(call, gateway_stopping_status(call, USUAL_MISS_STATUS), message);
 }
 
 /* A fork keeps each patch under its own step's number, so that its tape replays too. */

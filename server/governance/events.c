@@ -28,7 +28,7 @@ bool governance_event_verify(str_t secret, str_t signature, str_t body, double n
         time = str_starts(str_trim(part), STR("t=")) ? str_slice(str_trim(part), 2, part.len) : time;
     if (secret.len == 0 || !str_to_int(time, &seconds))
         return err_set(err, ERR_DENIED,
-                       secret.len == 0 ? "this gateway has no " WEBHOOK_SECRET
+                       secret.len == 0 ? "this gateway has no " GOVERNANCE_WEBHOOK_SECRET
                                        : "the signature is missing or malformed");
     buf_t message = {0};
     buf_printf(&message, "%.*s.", STR_FMT(time));
@@ -187,8 +187,11 @@ static void collect(receipt_t *receipt)
 static bool is_signed(const receipt_t *receipt, err_t *err)
 {
     governance_inputs_t inputs = governance_inputs(receipt->governance);
-    bool ok = governance_event_verify(secrets_get(inputs.secrets, WEBHOOK_SECRET), receipt->delivery->signature,
-                                      receipt->delivery->body, clock_now(), err);
+    const governance_delivery_t *delivery = receipt->delivery;
+    bool ok = governance_event_verify(secrets_get(inputs.secrets, GOVERNANCE_WEBHOOK_SECRET), delivery->signature,
+                                      delivery->body, clock_now(), err) ||
+              governance_event_verify(secrets_get(inputs.secrets, GOVERNANCE_PREVIOUS_WEBHOOK_SECRET),
+                                      delivery->signature, delivery->body, clock_now(), &(err_t){0});
     governance_inputs_release(inputs);
     return ok;
 }

@@ -164,7 +164,8 @@ json_t *governance_status(governance_t *governance, arena_t *arena, err_t *err)
         !store_queue_count(governance->db, arena, &records, &withdrawals, err))
         return NULL;
     governance_inputs_t inputs = governance_inputs(governance);
-    json_set(arena, status, "events", json_bool(arena, secrets_get(inputs.secrets, WEBHOOK_SECRET).ptr != NULL));
+    json_set(arena, status, "events",
+             json_bool(arena, secrets_get(inputs.secrets, GOVERNANCE_WEBHOOK_SECRET).ptr != NULL));
     governance_inputs_release(inputs);
     json_set(arena, status, "url", json_cstr(arena, governance->url));
     json_set(arena, status, "identity",

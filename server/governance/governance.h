@@ -9,6 +9,9 @@
 #include "scrub/scrub.h"
 #include "store/db.h"
 
+#define GOVERNANCE_WEBHOOK_SECRET "HANGAR_GOVERNANCE_WEBHOOK_SECRET"
+#define GOVERNANCE_PREVIOUS_WEBHOOK_SECRET GOVERNANCE_WEBHOOK_SECRET "_PREVIOUS" /* while it is being changed */
+
 typedef struct governance governance_t;
 
 /* What a reload replaces. Governance takes its own references. */

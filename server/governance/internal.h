@@ -14,7 +14,6 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
-#define WEBHOOK_SECRET "HANGAR_GOVERNANCE_WEBHOOK_SECRET"
 #define DAY_SECONDS 86400.0
 
 /* What came back from Tower. */

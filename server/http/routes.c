@@ -58,9 +58,9 @@ static void ask_api(http_connection_t *connection, str_t body)
     connection->context = api_submit(connection->server->api, &incoming, on_api_answer, connection);
 }
 
-static bool is_health_check(const http_request_t *request)
+static bool is_probe(const http_request_t *request, const char *path)
 {
-    return str_is(request->path, "/healthz") && (str_is(request->method, "GET") || str_is(request->method, "HEAD"));
+    return str_is(request->path, path) && (str_is(request->method, "GET") || str_is(request->method, "HEAD"));
 }
 
 void http_route(http_connection_t *connection, gateway_body_t body)
@@ -74,7 +74,11 @@ void http_route(http_connection_t *connection, gateway_body_t body)
     } else if (is_model_call) {
         http_relay_start(connection, body);
         return;
-    } else if (is_health_check(request)) {
+    } else if (is_probe(request, "/readyz") && connection->server->draining) {
+        http_refuse(connection, 503, "the gateway is stopping");
+    } else if (is_probe(request, "/readyz") && !gateway_is_ready(connection->server->gateway)) {
+        http_refuse(connection, 503, "the gateway cannot read its database");
+    } else if (is_probe(request, "/healthz") || is_probe(request, "/readyz")) {
         answer_json(connection, 200, STR("{\"status\":\"ok\"}\n"));
     } else if (connection->server->api) {
         ask_api(connection, body.bytes);

@@ -181,6 +181,8 @@ static http_server_t *new_server(const http_options_t *options)
     server->api = options->api;
     server->max_body_bytes = (size_t)config_int(config, "limits.body_bytes");
     server->max_connections = connection_limit(config);
+    if (server->max_connections < (size_t)config_int(config, "limits.connections"))
+        gateway_fit_connections(server->gateway, server->max_connections);
     server->uploads.limit = (size_t)config_int(config, "limits.upload_bytes");
     server->connect_timeout_ms = config_int(config, "timeouts.connect");
     server->stall_ms = config_int(config, "timeouts.stall");

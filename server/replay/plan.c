@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/crypto.h"
 #include "base/fs.h"
+#include "store/runs.h"
 #include "tape/reader.h"
 
 #include <stdlib.h>
@@ -73,13 +74,23 @@ json_t *replay_plan_new(arena_t *arena, const replay_options_t *options, const j
     json_set(arena, plan, "status", json_cstr(arena, "waiting"));
     json_set(arena, plan, "verified_through", json_int(arena, 0));
     json_set(arena, plan, "created_at", json_double(arena, clock_now()));
-    json_set(arena, own, "folder", json_cstr(arena, options->folder));
+    json_set(arena, own, "in_data", json_bool(arena, options->in_data));
+    json_set(arena, own, "folder", options->in_data ? NULL : json_cstr(arena, options->folder));
     json_set(arena, own, "head", json_get(*index, "head"));
     json_set(arena, own, "seed", random_text(arena, "", 32));
     json_set(arena, own, "say", json_cstr(arena, options->say));
     json_set(arena, own, "cwd", json_cstr(arena, options->cwd));
     json_set(arena, own, "home", json_cstr(arena, options->home));
     return plan;
+}
+
+const char *replay_plan_folder(arena_t *arena, const char *data, const json_t *plan)
+{
+    const json_t *own = json_get(plan, "private");
+    const char *run = json_as_cstr(arena, json_get(plan, "run"));
+    if (json_is(json_get(own, "in_data"), JSON_TRUE) && fs_name_is_safe(str_of(run)))
+        return store_run_folder(arena, data, run);
+    return arena_printf(arena, "%.*s", STR_FMT(json_as_str(json_get(own, "folder"))));
 }
 
 bool replay_plan_write(const char *data, const json_t *plan, err_t *err)

@@ -9,6 +9,7 @@
 
 typedef struct {
     const char *folder; /* of the tape */
+    bool in_data;       /* it is the data folder's own, so the plan holds wherever that is moved */
     bool fork;
     size_t at_seq;
     bool tolerate_tools, live_on_divergence, past_gaps;
@@ -20,6 +21,7 @@ typedef struct {
 json_t *replay_plan_new(arena_t *arena, const replay_options_t *options, const json_t **index, err_t *err);
 
 const char *replay_plan_path(arena_t *arena, const char *data, const char *id);
+const char *replay_plan_folder(arena_t *arena, const char *data, const json_t *plan); /* of its tape */
 bool replay_plan_write(const char *data, const json_t *plan, err_t *err);
 json_t *replay_plan_read(arena_t *arena, const char *data, const char *id, err_t *err);
 

@@ -140,7 +140,7 @@ replay_t *replay_open(const char *data, const json_t *plan, rules_bundle_t *reco
     replay->data = arena_cstr(arena, str_of(data));
     replay->plan = json_copy(arena, plan);
     replay->own = json_get(replay->plan, "private");
-    replay->folder = arena_printf(arena, "%.*s", STR_FMT(json_as_str(json_get(replay->own, "folder"))));
+    replay->folder = replay_plan_folder(arena, data, plan);
     replay->harness = json_as_cstr(arena, json_get(plan, "harness"));
     replay->fork = str_is(json_as_str(json_get(plan, "mode")), REPLAY_PREFIX);
     replay->tolerant = str_is(json_as_str(json_get(plan, "tolerate")), "tool");

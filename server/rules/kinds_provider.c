@@ -31,6 +31,7 @@ static void field_fragments(reader_t *reader, void *out)
 }
 
 static const field_t api_fields[] = {
+    FIELD("trace_operation", field_text, api.trace_operation, FIELD_INHERITED),
     FIELD("model_field", field_str, api.model_field, FIELD_INHERITED),
     FIELD("model_path", field_pattern, api.model_path, FIELD_INHERITED),
     FIELD("opaque_request", field_paths, api.opaque_request, FIELD_INHERITED),
@@ -187,6 +188,7 @@ static const field_t provider_fields[] = {
     FIELD("routes", field_routes, routes, FIELD_OPTIONAL),
     FIELD("apis", field_apis, provider, FIELD_OPTIONAL),
     FIELD("subscription", field_pattern, provider.subscription, FIELD_OPTIONAL),
+    FIELD("trace_name", field_text, provider.trace_name, FIELD_OPTIONAL),
     FIELD("subscription_reason", field_text, provider.subscription_reason, FIELD_OPTIONAL),
     FIELD("sdk_env", field_sdk_env, provider.sdk_env, FIELD_INHERITED),
     FIELD("error", field_error_shapes, provider.errors, FIELD_INHERITED),

@@ -63,3 +63,21 @@ bool rules_ask(rules_bundle_t *bundle, const char *hook, const char *harness, ar
     }
     return true;
 }
+
+json_t *rules_describe(arena_t *arena, const rules_bundle_t *bundle)
+{
+    json_t *all = json_array(arena);
+    for (size_t i = 0; i < rules_of(bundle)->all.count; i++) {
+        const rules_head_t *head = rules_of(bundle)->all.items[i];
+        json_t *rule = json_push(arena, all, json_object(arena));
+        json_set(arena, rule, "name", json_cstr(arena, head->name));
+        json_set(arena, rule, "type", json_cstr(arena, head->type));
+        json_set(arena, rule, "file", json_cstr(arena, head->file));
+        json_set(arena, rule, "line", json_int(arena, head->line));
+        json_set(arena, rule, "site", json_bool(arena, head->from_site));
+        json_set(arena, rule, "priority", json_int(arena, head->priority));
+        json_set(arena, rule, "description", json_cstr(arena, head->description));
+        json_set(arena, rule, "declared", json_copy(arena, head->declared));
+    }
+    return all;
+}

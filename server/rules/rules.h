@@ -83,6 +83,7 @@ typedef LIST(rules_fragment_t) rules_fragments_t;
 /* One wire format, such as a provider's chat endpoint. Answer paths start at an event's data, or at the whole body. */
 typedef struct {
     rules_head_t head;
+    const char *trace_operation;              /* gen_ai.operation.name; NULL for "chat" */
     str_t model_field;                        /* the body's field that names the model, */
     pattern_t *model_path;                    /* or a pattern whose first group finds it in the request's path */
     str_list_t opaque_request, opaque_answer; /* signatures, ciphertext, media: only stored secrets are looked for */
@@ -117,7 +118,8 @@ typedef struct {
     LIST(rules_route_t) routes;
     pattern_t *subscription; /* matches a login that is not an API key; may be NULL */
     const char *subscription_reason;
-    const json_t *sdk_env; /* what its SDKs read: name -> text in which {url} and {token} are filled in */
+    const char *trace_name; /* gen_ai.provider.name; NULL for its own */
+    const json_t *sdk_env;  /* what its SDKs read: name -> text in which {url} and {token} are filled in */
     const struct rules_error_shapes *errors;
 } rules_provider_t;
 
@@ -154,6 +156,9 @@ rules_bundle_t *rules_retain(rules_bundle_t *bundle);
 void rules_release(rules_bundle_t *bundle);
 
 const rules_t *rules_of(const rules_bundle_t *bundle);
+
+/* {name, type, file, line, site, priority, description, declared} for each, in the order in which they apply. */
+json_t *rules_describe(arena_t *arena, const rules_bundle_t *bundle);
 
 /* Lookups run no Lua, so the event loop may use them. Each gives NULL for none. */
 const rules_provider_t *rules_find_provider(const rules_bundle_t *bundle, str_t name);

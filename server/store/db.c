@@ -66,7 +66,7 @@ db_t *db_open(const char *data, const char *url, err_t *err)
         return NULL;
     db_t *db = NEW(db_t);
     db->driver = &db_driver_sqlite;
-    db->target = fs_join(&db->arena, data, "tapegate.db");
+    db->target = fs_join(&db->arena, data, DB_FILE);
     pthread_key_create(&db->key, session_end);
     pthread_mutex_init(&db->lock, NULL);
     TAILQ_INIT(&db->sessions);
@@ -123,6 +123,15 @@ bool db_query(db_t *db, arena_t *arena, const char *sql, db_args_t args, db_rows
 {
     *rows = (db_rows_t){0};
     return execute(db, &(db_statement_t){.sql = sql, .args = args, .arena = arena, .rows = rows}, err);
+}
+
+bool db_copy_to(db_t *db, const char *data, err_t *err)
+{
+    arena_t arena = {0};
+    const char *path = fs_join(&arena, data, DB_FILE);
+    bool ok = fs_write(path, STR(""), 0, err) && db_run(db, "VACUUM INTO $1", DB_ARGS(DB_CSTR(path)), NULL, err);
+    arena_free(&arena);
+    return ok;
 }
 
 bool db_script(db_t *db, const char *sql, err_t *err)

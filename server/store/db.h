@@ -8,6 +8,8 @@
 
 #include "json/json.h"
 
+#define DB_FILE "tapegate.db"
+
 typedef struct db db_t;
 
 typedef struct {
@@ -56,6 +58,9 @@ db_t *db_open(const char *data, const char *url, err_t *err);
 
 /* Once no other thread uses it. */
 void db_close(db_t *db);
+
+/* Writes a SQLite database as it stands, whole, into another data folder. */
+bool db_copy_to(db_t *db, const char *data, err_t *err);
 
 /* `changed` (may be NULL) gets the number of rows written. */
 bool db_run(db_t *db, const char *sql, db_args_t args, int64_t *changed, err_t *err);

@@ -43,7 +43,7 @@ typedef bool (*lookup_t)(db_t *db, arena_t *arena, const char *text, store_run_t
 static bool look_up(arena_t *arena, const char *data, const char *url, lookup_t lookup, const char *text,
                     store_run_t *run, err_t *err)
 {
-    if (!url && !fs_exists(fs_join(arena, data, "tapegate.db")))
+    if (!url && !fs_exists(fs_join(arena, data, DB_FILE)))
         return err_set(err, ERR_NOT_FOUND, "no run is called %.200s: nothing is recorded in %s yet", text, data);
     db_t *db = db_open(data, url, err);
     bool ok = db && lookup(db, arena, text, run, err);

@@ -10,11 +10,11 @@
 #define COLUMNS                                                                                                        \
     "name, session_id, run_id, sandbox_id, provider, harness, harness_digest, cwd, home, rules, extra,"                \
     " untrusted_reasons, stopped, model, steps, gaps, bytes, input_tokens, output_tokens, cache_read_tokens,"          \
-    " cache_write_tokens, started_at, finished_at, sealed, delivered, listed_at, index_digest"
+    " cache_write_tokens, started_at, finished_at, sealed, delivered, listed_at, index_digest, models"
 #define SELECT "SELECT " COLUMNS " FROM runs WHERE "
 #define INSERT                                                                                                         \
     "INSERT INTO runs (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16,"    \
-    " $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27) ON CONFLICT (name) DO "
+    " $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28) ON CONFLICT (name) DO "
 #define NEWEST_FIRST " ORDER BY started_at DESC, name DESC"
 #define FIELD(name, type, visibility)                                                                                  \
     {                                                                                                                  \
@@ -50,6 +50,7 @@ static const record_field_t fields[] = {
     FIELD(delivered, FLAG, PRIVATE),
     FIELD(listed_at, TIME, PRIVATE),
     FIELD(index_digest, TEXT, PRIVATE),
+    FIELD(models, JSON, SHOWN),
 };
 static const record_shape_t shape = {fields, COUNT_OF(fields)};
 
@@ -82,6 +83,7 @@ static store_run_t summary_of(arena_t *arena, const json_t *index)
         .harness = json_as_cstr(arena, json_get(index, "harness")),
         .rules = json_as_cstr(arena, json_get(index, "rules")),
         .model = json_as_cstr(arena, json_get(index, "model")),
+        .models = json_get(index, "models"),
         .untrusted_reasons = json_get(index, "untrusted_reasons"),
         .steps = json_as_int(json_get(index, "entries"), 0),
         .gaps = (int64_t)json_count(json_get(index, "gaps")),
@@ -92,22 +94,27 @@ static store_run_t summary_of(arena_t *arena, const json_t *index)
         .cache_write_tokens = json_as_int(json_get(tokens, "cache_write"), 0),
         .started_at = json_as_double(json_get(index, "started_at"), 0),
         .finished_at = final ? json_as_double(json_get(index, "finished_at"), clock_now()) : 0,
-        .delivered = true, /* only in a new row, which is for a tape that came from elsewhere */
     };
+}
+
+store_run_t store_run_of_index(arena_t *arena, const json_t *index, bool sealed)
+{
+    store_run_t run = summary_of(arena, index);
+    run.index_digest = run.finished_at > 0 ? arena_cstr(arena, str_of(sha256_of(json_text(arena, index)).hex)) : NULL;
+    run.sealed = sealed;
+    run.delivered = true;
+    return run;
 }
 
 bool store_run_summarize(db_t *db, const json_t *index, bool sealed, err_t *err)
 {
     arena_t arena = {0};
-    store_run_t run = summary_of(&arena, index);
-    digest_t digest = run.finished_at > 0 ? sha256_of(json_text(&arena, index)) : (digest_t){""};
-    run.index_digest = run.finished_at > 0 ? digest.hex : NULL;
-    run.sealed = sealed;
+    store_run_t run = store_run_of_index(&arena, index, sealed);
     bool ok = write_run(db,
                         INSERT "UPDATE SET untrusted_reasons = COALESCE($12, runs.untrusted_reasons), model = $14,"
                                " steps = $15, gaps = $16, bytes = $17, input_tokens = $18, output_tokens = $19,"
                                " cache_read_tokens = $20, cache_write_tokens = $21, finished_at = $23, sealed = $24,"
-                               " listed_at = $26, index_digest = $27 WHERE runs.finished_at IS NULL",
+                               " listed_at = $26, index_digest = $27, models = $28 WHERE runs.finished_at IS NULL",
                         run, err);
     arena_free(&arena);
     return ok;
@@ -200,9 +207,12 @@ bool store_runs_list(db_t *db, arena_t *arena, const store_runs_page_t *page, st
     if (!query_runs(db, arena,
                     SELECT "(started_at, name) < ($1, $2) AND LOWER(name || ' ' || COALESCE(model, '') || ' ' ||"
                            " COALESCE(provider, '') || ' ' || COALESCE(harness, '')) LIKE LOWER($3) ESCAPE '!'"
+                           " AND CASE $5 WHEN 'open' THEN finished_at IS NULL WHEN 'sealed' THEN sealed <> 0"
+                           " WHEN 'untrusted' THEN untrusted_reasons <> '[]' WHEN 'gaps' THEN gaps > 0"
+                           " WHEN 'fork' THEN extra LIKE '%\"parent\":{%' ELSE TRUE END"
                            " ORDER BY started_at DESC, name DESC LIMIT $4",
                     DB_ARGS(DB_REAL(before), DB_CSTR(name ? name : ""), DB_CSTR(like_pattern(arena, page->search)),
-                            DB_INT(page->limit + 1)),
+                            DB_INT(page->limit + 1), DB_CSTR(page->state ? page->state : "")),
                     runs, err))
         return false;
     *next = NULL;

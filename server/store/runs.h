@@ -11,6 +11,7 @@ typedef struct {
     const json_t *untrusted_reasons; /* an array of strings */
     const char *stopped;             /* why its calls are refused */
     const char *model;
+    const json_t *models; /* the tokens that each was paid for */
     int64_t steps, gaps, bytes, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens;
     double started_at, finished_at; /* finished_at is 0 while it is open */
     double listed_at;               /* when the summary last changed: retention counts from here */
@@ -22,12 +23,14 @@ typedef struct {
 typedef LIST(store_run_t) store_runs_t;
 
 #define STORE_RUNS_MAX_PAGE 1000
+#define STORE_RUN_STATES "open|sealed|untrusted|gaps|fork"
 #define STORE_MAX_REASONS 256
 
 typedef struct {
     const char *after;  /* the `next` of the page before, or NULL */
     size_t limit;       /* 1 to STORE_RUNS_MAX_PAGE */
     const char *search; /* part of the name, model, provider or harness; may be NULL */
+    const char *state;  /* one of STORE_RUN_STATES; may be NULL */
 } store_runs_page_t;
 
 /* Does nothing if the run has a row. */
@@ -52,6 +55,8 @@ const char *store_run_folder(arena_t *arena, const char *data, const char *name)
 bool store_runs_list(db_t *db, arena_t *arena, const store_runs_page_t *page, store_runs_t *runs, const char **next,
                      err_t *err);
 
+/* The row of a tape that has none yet, and that is owed to no outbox. */
+store_run_t store_run_of_index(arena_t *arena, const json_t *index, bool sealed);
 /* Brings the summary up to a tape's index, adding the row if there is none. */
 bool store_run_summarize(db_t *db, const json_t *index, bool sealed, err_t *err);
 

@@ -31,6 +31,9 @@ static const char *const migrations[] = {
     "CREATE INDEX runs_by_age ON runs (listed_at) WHERE finished_at IS NOT NULL;"
     "CREATE INDEX runs_by_rules ON runs (rules);"
     "CREATE INDEX runs_unsettled ON runs (finished_at) WHERE delivered = 0;",
+
+    "ALTER TABLE runs ADD COLUMN models TEXT;"
+    "ALTER TABLE grants ADD COLUMN next_call_at DOUBLE PRECISION NOT NULL DEFAULT 0;",
 };
 
 const db_schema_t db_schema_gateway = {migrations, COUNT_OF(migrations)};

@@ -1,20 +1,39 @@
 #include "store/spending.h"
 
-bool store_spending_take_call(db_t *db, const char *grant, store_spending_t limit, bool *taken, store_spending_t *spent,
-                              err_t *err)
+#include "base/clock.h"
+
+#include <float.h>
+
+#define MINUTE 60.0
+#define ROUNDING 0.001
+
+/* Each call moves `next_call_at` on by its share of a minute, from no further back than a minute's worth of calls. */
+bool store_spending_take_call(db_t *db, const char *grant, store_limits_t limits, bool *taken, err_t *err)
 {
-    arena_t arena = {0};
-    db_rows_t rows = {0};
+    double now = clock_now(), share = limits.per_minute > 0 ? MINUTE / (double)limits.per_minute : 0;
     int64_t changed = 0;
     bool ok =
-        db_run(
-            db,
-            "UPDATE grants SET spent_calls = spent_calls + 1 WHERE id = $1 AND spent_calls < $2 AND spent_tokens < $3",
-            DB_ARGS(DB_CSTR(grant), DB_INT(limit.calls), DB_INT(limit.tokens)), &changed, err) &&
-        (changed > 0 || db_query(db, &arena, "SELECT spent_calls, spent_tokens FROM grants WHERE id = $1",
-                                 DB_ARGS(DB_CSTR(grant)), &rows, err));
+        db_run(db,
+               "UPDATE grants SET spent_calls = spent_calls + 1,"
+               " next_call_at = $6 + CASE WHEN next_call_at > $5 THEN next_call_at ELSE $5 END"
+               " WHERE id = $1 AND spent_calls < $2 AND spent_tokens < $3 AND next_call_at <= $4",
+               DB_ARGS(DB_CSTR(grant), DB_INT(limits.calls), DB_INT(limits.tokens),
+                       DB_REAL(share > 0 ? now + ROUNDING : DBL_MAX), DB_REAL(now - MINUTE + share), DB_REAL(share)),
+               &changed, err);
     *taken = changed > 0;
-    *spent = rows.count > 0 ? (store_spending_t){db_int(db_row(&rows, 0)[0]), db_int(db_row(&rows, 0)[1])} : limit;
+    return ok;
+}
+
+bool store_spending_get(db_t *db, const char *grant, store_spending_t *spent, err_t *err)
+{
+    arena_t arena = {0};
+    db_rows_t rows;
+    bool ok = db_query(db, &arena, "SELECT spent_calls, spent_tokens, next_call_at FROM grants WHERE id = $1",
+                       DB_ARGS(DB_CSTR(grant)), &rows, err) &&
+              (rows.count > 0 || err_set(err, ERR_NOT_FOUND, "the grant is gone"));
+    if (ok)
+        *spent =
+            (store_spending_t){db_int(db_row(&rows, 0)[0]), db_int(db_row(&rows, 0)[1]), db_real(db_row(&rows, 0)[2])};
     arena_free(&arena);
     return ok;
 }

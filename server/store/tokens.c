@@ -34,11 +34,16 @@ static json_t *persons_json(arena_t *arena, const store_token_t *token)
     return persons;
 }
 
-const char *store_token_add(db_t *db, arena_t *arena, const store_token_t *token, err_t *err)
+const char *store_token_secret(arena_t *arena)
 {
     char digits[SECRET_DIGITS + 1];
     crypto_random_hex(digits, SECRET_DIGITS);
-    const char *secret = arena_printf(arena, "tgt_%s", digits);
+    return arena_printf(arena, "tgt_%s", digits);
+}
+
+const char *store_token_add(db_t *db, arena_t *arena, const store_token_t *token, err_t *err)
+{
+    const char *secret = store_token_secret(arena);
     digest_t hash = sha256_of(str_of(secret));
     if (db_run(db, "INSERT INTO tokens (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6)",
                DB_ARGS(DB_CSTR(token->name), DB_CSTR(store_role_name(token->role)),

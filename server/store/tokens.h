@@ -23,6 +23,7 @@ typedef LIST(store_token_t) store_tokens_t;
 const char *store_role_name(store_role_t role);
 bool store_role_parse(str_t name, store_role_t *role);
 
+const char *store_token_secret(arena_t *arena); /* a fresh one */
 /* Gives the new secret, which cannot be had again. With no persons, the name is one. ERR_CONFLICT for a name in use. */
 const char *store_token_add(db_t *db, arena_t *arena, const store_token_t *token, err_t *err);
 

@@ -5,6 +5,8 @@
 #include <math.h>
 #include <stdio.h>
 
+#define MAX_MODELS 32 /* of one run; the tokens of any more are counted under no name */
+
 static void set_all(arena_t *arena, json_t *object, const json_t *fields)
 {
     for (size_t i = 0; json_is(fields, JSON_OBJECT) && i < fields->count; i++)
@@ -128,6 +130,18 @@ static void take_bindings(tape_chain_t *chain, const json_t *entry, bool is_own)
     }
 }
 
+static void count_use(tape_chain_t *chain, str_t model, tape_tokens_t tokens)
+{
+    size_t at = 0;
+    while (at < chain->models.count && at < MAX_MODELS && !str_eq(chain->models.items[at].model, model))
+        at++;
+    if (at == chain->models.count)
+        LIST_PUSH(
+            &chain->arena, &chain->models,
+            (tape_model_use_t){.model = model.ptr && at < MAX_MODELS ? arena_str(&chain->arena, model) : STR("")});
+    tape_tokens_add(&chain->models.items[at].tokens, tokens);
+}
+
 void tape_chain_advance(tape_chain_t *chain, arena_t *arena, const json_t *entry, size_t bytes, const digest_t *hash,
                         const tape_hash_mark_t *mark)
 {
@@ -139,6 +153,8 @@ void tape_chain_advance(tape_chain_t *chain, arena_t *arena, const json_t *entry
     chain->bytes += bytes;
     chain->head = *hash;
     tape_tokens_add(&chain->tokens, tokens);
+    if (tokens.input + tokens.output > 0 && !json_get(entry, "replayed"))
+        count_use(chain, model, tokens);
     if (model.ptr && (!chain->model[0] || tokens.input > chain->model_tokens)) {
         snprintf(chain->model, sizeof chain->model, "%.*s", STR_FMT(model));
         chain->model_tokens = tokens.input;
@@ -180,6 +196,10 @@ json_t *tape_chain_index(const tape_chain_t *chain, arena_t *arena, const json_t
     json_set(arena, index, "tool_ids", tool_ids_json(chain, arena));
     json_set(arena, index, "rules", json_cstr(arena, rules_of(run->bundle)->digest));
     json_set(arena, index, "tokens", tape_tokens_json(arena, chain->tokens));
+    json_t *models = json_set(arena, index, "models", json_object(arena));
+    for (size_t i = 0; i < chain->models.count; i++)
+        json_set_str(arena, models, chain->models.items[i].model,
+                     tape_tokens_json(arena, chain->models.items[i].tokens));
     if (!json_get(index, "gaps"))
         json_set(arena, index, "gaps", json_array(arena));
     return index;

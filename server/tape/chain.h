@@ -5,6 +5,11 @@
 #include "tape/recorder.h"
 
 typedef struct {
+    str_t model;
+    tape_tokens_t tokens;
+} tape_model_use_t;
+
+typedef struct {
     tape_run_t run; /* with its own copies */
     arena_t arena;
     tape_normalizer_t *normalizer;
@@ -15,6 +20,7 @@ typedef struct {
     tape_tokens_t tokens;
     char model[TAPE_MAX_MODEL_BYTES + 1]; /* that of the call with the longest prompt: side calls often use another */
     int64_t model_tokens;
+    LIST(tape_model_use_t) models;
     LIST(json_member_t) tool_ids;
     size_t bindings_stored; /* how many of the run's placeholders are in entries */
 

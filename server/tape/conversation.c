@@ -1,6 +1,8 @@
 #include "tape/conversation.h"
 
 #include "base/mem.h"
+#include "tape/hash.h"
+#include "tape/prices.h"
 #include "tape/wire.h"
 
 #include <stdlib.h>
@@ -10,7 +12,7 @@ struct conversation {
     rules_bundle_t *bundle;
     arena_t arena;
     const char *folder;
-    LIST(const json_t *) requests;
+    LIST(tape_step_t) steps; /* without their entries */
 };
 
 const rules_api_t *conversation_find_api(const rules_bundle_t *bundle, const json_t *index, const tape_step_t *step)
@@ -95,6 +97,16 @@ const json_t *conversation_index(const conversation_t *conversation)
     return tape_reader_index(conversation->reader);
 }
 
+const rules_bundle_t *conversation_bundle(const conversation_t *conversation)
+{
+    return conversation->bundle;
+}
+
+size_t conversation_steps_read(const conversation_t *conversation)
+{
+    return conversation->steps.count;
+}
+
 static const char *list_of(const conversation_t *conversation, arena_t *arena, const tape_step_t *step)
 {
     const json_t *index = conversation_index(conversation);
@@ -111,8 +123,28 @@ tape_read_t conversation_next(conversation_t *conversation, arena_t *arena, tape
     if (read != TAPE_READ_STEP)
         return read;
     step->list = step->list ? step->list : list_of(conversation, arena, step);
-    LIST_PUSH(&conversation->arena, &conversation->requests, step->request);
+    LIST_PUSH(&conversation->arena, &conversation->steps, *step);
+    conversation->steps.items[step->seq - 1].entry = NULL;
     return read;
+}
+
+tape_read_t conversation_seek(conversation_t *conversation, arena_t *arena, size_t seq, tape_step_t *step, err_t *err)
+{
+    arena_t passed = {0};
+    tape_read_t read = TAPE_READ_STEP;
+    for (; read == TAPE_READ_STEP && conversation->steps.count + 1 < seq; arena_reset(&passed))
+        read = conversation_next(conversation, &passed, step, err);
+    arena_free(&passed);
+    if (read != TAPE_READ_STEP)
+        return read;
+    if (seq > conversation->steps.count)
+        return conversation_next(conversation, arena, step, err);
+    *step = conversation->steps.items[seq - 1];
+    step->entry = tape_read_entry(arena, conversation->folder, seq, err);
+    if (step->entry && strcmp(tape_hash(step->entry).hex, step->hash.hex) == 0)
+        return TAPE_READ_STEP;
+    err_format(err, ERR_BROKEN, "step %zu: its file has changed since it was first read", seq);
+    return TAPE_READ_BROKEN;
 }
 
 static bool says_the_same(const json_t *part, const json_t *other)
@@ -162,7 +194,7 @@ static void add_request(conversation_t *conversation, arena_t *arena, const tape
     bool same_fields = base > 0 && !json_get(json_get(step->entry, "req_delta"), "set");
     const json_t *read = api && !same_fields ? ask(conversation->bundle, api, api->read_request, arena, body) : NULL;
     const json_t *before = read && base > 0 ? ask(conversation->bundle, api, api->read_request, arena,
-                                                  json_get(conversation->requests.items[base - 1], "body"))
+                                                  json_get(conversation->steps.items[base - 1].request, "body"))
                                             : NULL;
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         json_t *value = json_get(read, keys[i]);
@@ -179,7 +211,7 @@ static void add_request(conversation_t *conversation, arena_t *arena, const tape
 json_t *conversation_view(conversation_t *conversation, arena_t *arena, const tape_step_t *step,
                           conversation_scope_t scope)
 {
-    static const char *const copied[] = {"at", "timing", "tree", "concurrency"};
+    static const char *const copied[] = {"at", "timing", "tree", "concurrency", "replayed"};
     const rules_api_t *api = conversation_find_api(conversation->bundle, conversation_index(conversation), step);
     const json_t *resp = json_get(step->entry, "resp"), *body = json_get(step->request, "body");
     str_t path = json_as_str(json_get(step->request, "path"));
@@ -199,4 +231,11 @@ json_t *conversation_view(conversation_t *conversation, arena_t *arena, const ta
     json_set(arena, view, "answer", conversation_read_answer(conversation->bundle, api, arena, resp));
     add_request(conversation, arena, step, api, scope == CONVERSATION_NEW ? step->base : 0, view);
     return view;
+}
+
+void conversation_add_cost(arena_t *arena, json_t *view, const json_t *prices)
+{
+    json_set(arena, view, "cost",
+             prices_of_step(arena, prices, json_as_str(json_get(view, "model")),
+                            json_get(view, "replayed") ? NULL : json_get(view, "tokens")));
 }

@@ -26,9 +26,14 @@ typedef struct conversation conversation_t;
 conversation_t *conversation_open(const char *folder, rules_bundle_t *bundle, tape_check_t check, err_t *err);
 void conversation_close(conversation_t *conversation);
 const json_t *conversation_index(const conversation_t *conversation);
+const rules_bundle_t *conversation_bundle(const conversation_t *conversation);
+size_t conversation_steps_read(const conversation_t *conversation);
 
 /* As tape_reader_next. It runs no Lua, so passing over steps is cheap. */
 tape_read_t conversation_next(conversation_t *conversation, arena_t *arena, tape_step_t *step, err_t *err);
+
+/* Any step, from 1, be it ahead or behind. */
+tape_read_t conversation_seek(conversation_t *conversation, arena_t *arena, size_t seq, tape_step_t *step, err_t *err);
 
 typedef enum {
     CONVERSATION_NEW,   /* only what the step added to its base */
@@ -45,3 +50,5 @@ typedef enum {
  * is the request's, for one that is no conversation. `tokens` is {input, output, cache_read, cache_write}. */
 json_t *conversation_view(conversation_t *conversation, arena_t *arena, const tape_step_t *step,
                           conversation_scope_t scope);
+/* Adds its `cost` to a view. A step that was served from another tape has none. */
+void conversation_add_cost(arena_t *arena, json_t *view, const json_t *prices);

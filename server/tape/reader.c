@@ -197,12 +197,29 @@ static bool rebuild(tape_reader_t *reader, tape_step_t *step, past_t *past, err_
     return true;
 }
 
-static bool check_hashes(const tape_reader_t *reader, const tape_step_t *step, past_t *past, err_t *err)
+static digest_t hash_request(const tape_reader_t *reader, const tape_step_t *step, past_t *past)
 {
     const past_t *base = step->base > 0 ? &reader->steps.items[step->base - 1] : NULL;
     bool resumes = base && base->list && past->list && strcmp(base->list, past->list) == 0 &&
                    tape_delta_keeps_start(json_get(step->entry, "req_delta"), past->list);
-    digest_t hash = tape_hash_request(past->request, past->list, resumes ? &base->mark : NULL, &past->mark);
+    return tape_hash_request(past->request, past->list, resumes ? &base->mark : NULL, &past->mark);
+}
+
+bool tape_reader_take_delta(tape_reader_t *reader, const json_t *delta, digest_t *hash, err_t *err)
+{
+    json_member_t member = {STR("req_delta"), (json_t *)delta};
+    tape_step_t step = {.entry = &(json_t){.type = JSON_OBJECT, .members = &member, .count = 1}};
+    past_t past = {0};
+    if (!rebuild(reader, &step, &past, err))
+        return false;
+    *hash = hash_request(reader, &step, &past);
+    LIST_PUSH(&reader->arena, &reader->steps, past);
+    return true;
+}
+
+static bool check_hashes(const tape_reader_t *reader, const tape_step_t *step, past_t *past, err_t *err)
+{
+    digest_t hash = hash_request(reader, step, past);
     const json_t *resp = json_get(step->entry, "resp");
     if (!str_is(json_as_str(json_get(step->entry, "req_hash")), hash.hex))
         return err_set(err, ERR_BROKEN, "its request does not have its req_hash");

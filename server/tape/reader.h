@@ -52,5 +52,8 @@ const json_t *tape_reader_index(const tape_reader_t *reader);
  * past its index's count are read too, and a call after TAPE_READ_END finds any that came since. */
 tape_read_t tape_reader_next(tape_reader_t *reader, arena_t *arena, tape_step_t *step, err_t *err);
 
+/* The hash of the request that `delta` makes, taken as the next step's: for writing a changed copy of a tape. */
+bool tape_reader_take_delta(tape_reader_t *reader, const json_t *delta, digest_t *hash, err_t *err);
+
 /* Reads it all with TAPE_CHECK_ALL. `steps` gets the number of good steps, also when it fails. */
 bool tape_verify(const char *folder, size_t *steps, err_t *err);

@@ -95,7 +95,7 @@ static bool same_file(const struct stat *a, const struct stat *b)
 
 static void keep_fields(tape_chain_t *chain, const json_t *index)
 {
-    static const char *const derived[] = {"bytes", "entries", "head", "model", "tokens", "tool_ids"};
+    static const char *const derived[] = {"bytes", "entries", "head", "model", "models", "tokens", "tool_ids"};
     arena_t arena = {0};
     json_t *fields = json_copy_shallow(&arena, index);
     for (size_t i = 0; i < COUNT_OF(derived); i++)
@@ -317,6 +317,8 @@ static bool append_locked(tape_recorder_t *recorder, int folder, const scrub_red
     const json_t *delta = json_get(entry, "req_delta"), *full = json_get(json_get(delta, "full"), "body");
     const rules_delta_t *rule = rules_find_delta(chain->run.bundle, call->request.api, chain->run.harness);
     appended->tokens = tape_tokens_read(json_get(entry, "tokens"));
+    appended->seq = chain->steps;
+    appended->model = json_as_str(json_get(entry, "model"));
     appended->extends = !full;
     appended->added = !full ? json_get(delta, "append") : rule ? json_get(full, rule->list) : NULL;
     return true;

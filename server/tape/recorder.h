@@ -28,8 +28,10 @@ void tape_recorder_close(tape_recorder_t *recorder);
 
 typedef struct {
     tape_tokens_t tokens; /* also after an error, as far as the answer was read */
-    const json_t *added;  /* the items that the request added to its growing list, as raw JSON; may be NULL */
-    bool extends;         /* they follow an earlier step's */
+    size_t seq;
+    str_t model;         /* as it is stored; may be absent */
+    const json_t *added; /* the items that the request added to its growing list, as raw JSON; may be NULL */
+    bool extends;        /* they follow an earlier step's */
 } tape_appended_t;
 
 /* Normalizes the call and appends its entry. ERR_CONFLICT if the tape has become final. After any other error nothing

@@ -1,7 +1,10 @@
 #include "tape/seal.h"
 
+#include "base/clock.h"
 #include "base/encode.h"
 #include "base/fs.h"
+
+#include <stdio.h>
 
 #define SEAL_SCHEMA "tapegate.seal/v1"
 #define KEY_PREFIX "ed25519:"
@@ -43,6 +46,26 @@ bool tape_seal_key_open(const char *data, ed25519_key_t *key, err_t *err)
 const char *tape_seal_key_text(arena_t *arena, const ed25519_key_t *key)
 {
     return hex_text(arena, KEY_PREFIX, key->public_key, ED25519_KEY_BYTES).ptr;
+}
+
+bool tape_seal_key_rotate(arena_t *arena, const char *data, err_t *err)
+{
+    const char *listed = fs_join(arena, data, "trusted-keys"), *next = fs_join(arena, data, FS_DRAFT_PREFIX "seal");
+    str_t text = STR("");
+    ed25519_key_t key;
+    bool ok =
+        tape_seal_key_open(data, &key, err) &&
+        (!fs_exists(listed) || fs_read(arena, listed, MAX_KEY_FILE_BYTES, &text, err)) &&
+        fs_write(listed,
+                 str_of(arena_printf(arena, "%.*s%s%s # this gateway's own until %.10s\n", STR_FMT(text),
+                                     text.len == 0 || str_ends(text, STR("\n")) ? "" : "\n",
+                                     tape_seal_key_text(arena, &key), clock_format(arena, clock_now()))),
+                 FS_SYNC, err) &&
+        fs_remove(next, err) && ed25519_key_open(next, &key, err) &&
+        (rename(next, fs_join(arena, data, "seal.key")) == 0 || err_errno(err, "cannot replace the seal's key")) &&
+        fs_sync(data, err);
+    crypto_wipe(&key, sizeof key);
+    return ok;
 }
 
 bool tape_seal_trust_file(arena_t *arena, const char *path, str_list_t *trusted, err_t *err)

@@ -4,6 +4,8 @@
 #include "base/crypto.h"
 #include "json/json.h"
 
+#define TAPE_NOT_VOUCHED_FOR "no trusted key has sealed it" /* as a reason for distrust */
+
 typedef enum {
     TAPE_UNSEALED,
     TAPE_SEALED_UNKNOWN,
@@ -13,6 +15,8 @@ typedef enum {
 /* The gateway's key in the data folder, made on first use. */
 bool tape_seal_key_open(const char *data, ed25519_key_t *key, err_t *err);
 
+/* Puts a new key in its place, and the old one's public half in `trusted-keys`, so that its tapes still verify. */
+bool tape_seal_key_rotate(arena_t *arena, const char *data, err_t *err);
 /* A public key as users see it: "ed25519:" and 64 hex digits. */
 const char *tape_seal_key_text(arena_t *arena, const ed25519_key_t *key);
 

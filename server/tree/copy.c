@@ -90,7 +90,7 @@ bool tree_copy(const char *from, const char *to, tree_copy_t how, err_t *err)
         const char *target = arena_printf(&arena, "%s%s", to, entry->fts_path + strlen(from));
         if (is_skipped(how.skip, entry->fts_path))
             fts_set(tree, entry, FTS_SKIP);
-        else
+        else if (!how.no_links || (entry->fts_info != FTS_SL && entry->fts_info != FTS_SLNONE))
             ok = copy_entry(entry, target, how.link) || err_errno(err, "cannot copy %s", entry->fts_path);
     }
     if (tree)

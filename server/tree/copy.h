@@ -6,6 +6,7 @@
 
 typedef struct {
     bool link;              /* files may be hard links, where the file system allows */
+    bool no_links;          /* symbolic ones are passed over */
     const str_list_t *skip; /* whole paths; may be NULL */
 } tree_copy_t;
 

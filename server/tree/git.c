@@ -3,6 +3,7 @@
 #include "base/fs.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
@@ -15,6 +16,11 @@
 #define ATTRIBUTES "* -text -eol -filter -ident -working-tree-encoding\n"
 
 typedef LIST(char *) words_t;
+
+git_t git_snapshots(arena_t *arena, const char *folder, const char *root)
+{
+    return (git_t){.store = fs_join(arena, folder, "snapshots"), .work = root};
+}
 
 static char **environment(arena_t *arena, const git_t *git)
 {
@@ -76,9 +82,17 @@ static bool spawn_and_wait(arena_t *arena, const git_t *git, const char *const *
     return true;
 }
 
+/* A tree from another machine may list without end. A file that cannot grow stops git, and takes no memory unused. */
+static bool bound(int fd)
+{
+    return ftruncate(fd, (off_t)MAX_OUTPUT_BYTES) == 0 && fcntl(fd, F_ADD_SEALS, F_SEAL_GROW) == 0;
+}
+
 static bool read_back(arena_t *arena, int fd, str_t *text, err_t *err)
 {
-    lseek(fd, 0, SEEK_SET);
+    off_t end = lseek(fd, 0, SEEK_CUR);
+    if (end < 0 || ftruncate(fd, end) != 0 || lseek(fd, 0, SEEK_SET) != 0)
+        return err_errno(err, "cannot read what git said");
     return fs_read_fd(arena, fd, MAX_OUTPUT_BYTES, text, err);
 }
 
@@ -88,11 +102,13 @@ bool git_run(arena_t *arena, const git_t *git, const char *const *args, str_t in
     str_t said;
     bool ok = true;
     for (int i = 0; i < 3; i++)
-        ok &= (streams[i] = memfd_create("git", MFD_CLOEXEC)) >= 0;
+        ok &= (streams[i] = memfd_create("git", MFD_CLOEXEC | MFD_ALLOW_SEALING)) >= 0 && (i == 0 || bound(streams[i]));
     ok = (ok && fs_write_fd(streams[0], input) && lseek(streams[0], 0, SEEK_SET) == 0) ||
          err_errno(err, "cannot run git");
     ok = ok && spawn_and_wait(arena, git, args, streams, &status, err);
-    if (ok && status != 0)
+    if (ok && status != 0 && lseek(streams[1], 0, SEEK_CUR) > (off_t)(MAX_OUTPUT_BYTES - ((size_t)1 << 20)))
+        ok = err_set(err, ERR_LIMIT, "git %s: its output passes the limit of %zu MiB", args[0], MAX_OUTPUT_BYTES >> 20);
+    else if (ok && status != 0)
         ok = read_back(arena, streams[2], &said, err) &&
              err_set(err, ERR_FAILED, "git %s: %.*s", args[0], STR_FMT(str_trim(said)));
     ok = ok && (!output || read_back(arena, streams[1], output, err));

@@ -10,6 +10,9 @@ typedef struct {
     const char *index; /* in place of the store's own; may be NULL */
 } git_t;
 
+/* The store of a kept tree. */
+git_t git_snapshots(arena_t *arena, const char *folder, const char *root);
+
 #define GIT_ARGS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* `output` (may be NULL) is followed by a NUL. The error holds what git said. */

@@ -1,5 +1,6 @@
 /* Making a kept tree again. What was kept may come from another machine, so no name in it may lead outside the copy. */
 #include "base/fs.h"
+#include "tape/hash.h"
 #include "tree/copy.h"
 #include "tree/git.h"
 #include "tree/tree.h"
@@ -23,6 +24,11 @@ json_t *tree_read_start(arena_t *arena, const char *folder, err_t *err)
         return start;
     err_format(err, ERR_BROKEN, "%s is not a " TREE_SCHEMA " file", path);
     return NULL;
+}
+
+bool tree_start_is_named(const json_t *start, const json_t *index)
+{
+    return str_is(json_as_str(json_get(index, "tree_start")), tape_hash(start).hex);
 }
 
 /* `root`/`name`, if no part of the name is ".." and none before the last is a link. */

@@ -10,11 +10,6 @@
 
 #define MAX_COMPARED_BYTES ((size_t)1 << 20)
 
-static git_t git_of(arena_t *arena, const char *folder, const char *root)
-{
-    return (git_t){.store = fs_join(arena, folder, "snapshots"), .work = root};
-}
-
 static void add_exclusion(buf_t *out, const char *within)
 {
     buf_add_char(out, '\n');
@@ -68,7 +63,7 @@ static const char *snapshot(arena_t *arena, const git_t *git, str_list_t *names,
 
 const char *tree_snapshot(arena_t *arena, const tree_t *tree, err_t *err)
 {
-    git_t git = git_of(arena, tree->folder, tree->root);
+    git_t git = git_snapshots(arena, tree->folder, tree->root);
     return snapshot(arena, &git, &(str_list_t){0}, err);
 }
 
@@ -150,7 +145,7 @@ static bool describe(arena_t *arena, const tree_t *tree, const git_t *git, const
 
 bool tree_start(arena_t *arena, const tree_t *tree, const char *seen_as, err_t *err)
 {
-    git_t git = git_of(arena, tree->folder, tree->root);
+    git_t git = git_snapshots(arena, tree->folder, tree->root);
     tree_repository_t repository;
     if (!fs_make_folder(tree->folder, err) ||
         !tree_keep_repository(arena, tree->root, fs_join(arena, tree->folder, "repository"), &repository, err) ||
@@ -168,7 +163,7 @@ bool tree_start(arena_t *arena, const tree_t *tree, const char *seen_as, err_t *
 
 bool tree_apply_patch(arena_t *arena, const tree_t *tree, str_t patch, err_t *err)
 {
-    git_t git = git_of(arena, tree->folder, tree->root);
+    git_t git = git_snapshots(arena, tree->folder, tree->root);
     err_t again;
     if (!str_ends(patch, STR("\n")))
         patch = str_of(arena_printf(arena, "%.*s\n", STR_FMT(patch)));
@@ -206,7 +201,7 @@ static str_t text_in(arena_t *arena, const git_t *git, const char *digest, const
 bool tree_compare(arena_t *arena, const char *want_folder, const char *want, const char *got_folder, const char *got,
                   tree_difference_t *difference, err_t *err)
 {
-    git_t wanted = git_of(arena, want_folder, NULL), made = git_of(arena, got_folder, NULL);
+    git_t wanted = git_snapshots(arena, want_folder, NULL), made = git_snapshots(arena, got_folder, NULL);
     str_list_t want_rows = {0}, got_rows = {0};
     *difference = (tree_difference_t){0};
     if (!list_snapshot(arena, &wanted, want, &want_rows, err) || !list_snapshot(arena, &made, got, &got_rows, err))

@@ -44,6 +44,9 @@ bool tree_compare(arena_t *arena, const char *want_folder, const char *want, con
 /* start.json; ERR_NOT_FOUND if no tree was kept. */
 json_t *tree_read_start(arena_t *arena, const char *folder, err_t *err);
 
+/* Whether that is the one that a tape's index names, so that the tape's seal covers it. */
+bool tree_start_is_named(const json_t *start, const json_t *index);
+
 /* An ignored file or folder that is too large to copy, and so is only shown. */
 typedef struct {
     const char *from, *name;

@@ -64,7 +64,7 @@ class Agents(Case):
 
 
 class Sdks(Case):
-    def test_each_official_sdk_finds_the_gateway_by_itself(self):
+    def test_each_official_sdk_records_and_replays_streamed_and_not(self):
         packages = {"anthropic": "@anthropic-ai/sdk", "openai": "openai", "gemini": "@google/genai"}
         self.provider.answer = Model([Say("An answer that is long enough to come in several pieces.")])
         for name, dialect in DIALECTS.items():
@@ -73,9 +73,14 @@ class Sdks(Case):
                 command = ["node", ROOT / "spec/e2e/programs/sdk_chat.cjs", name]
                 env = {"NODE_PATH": npm_package(packages[dialect.provider])}
                 done = self.tapegate("record", *flags, "--", *command, env=env)
-                self.assertEqual(done.stdout, "An answer that is long enough to come in several pieces.")
+                self.assertEqual(done.stdout, 2 * "An answer that is long enough to come in several pieces.")
                 self.assertIn(KEYS[dialect.provider], str(self.provider.requests[-1].headers))
                 tape = self.tape(f"sdk.{name}")
-                self.assertEqual((len(tape), tape.index["tokens"]["output"]), (1, 7))
+                self.assertEqual((len(tape), tape.index["tokens"]["output"]), (2, 14))
+                self.assertEqual(["sse" in answer for answer in tape.answers], [True, False])
                 self.assertVerifies(tape)
+                calls = len(self.provider.requests)
+                again = self.tapegate("replay", tape.run, "--ro", env["NODE_PATH"], env=env)
+                self.assertIn(done.stdout, again.stdout)
+                self.assertEqual(len(self.provider.requests), calls)
         self.assertNotStored(*KEYS.values())

@@ -1,22 +1,13 @@
 """Conversations that were recorded against the real providers go through unchanged, and leave whole tapes."""
 
-import json
-
-from support import REMOVED, Case, Reply, Stream, needs_shared
-
-
-def reply_to(call):
-    body, headers = call["response"].encode(), {"content-type": call["content_type"]}
-    if "event-stream" not in call["content_type"]:
-        return Reply(body, call["status"], headers)
-    return Stream([body[at : at + 997] for at in range(0, len(body), 997)], call["status"], headers)
+from support import REMOVED, Case
+from support.traffic import conversations, reply_to
 
 
 class Traffic(Case):
     def test_every_call_passes_byte_for_byte_and_every_tape_verifies(self):
-        lines = needs_shared("traffic/conversations.jsonl").read_bytes().splitlines()
         server, plain, extended = self.serve(), [], []
-        for conversation in map(json.loads, lines):
+        for conversation in conversations():
             with self.subTest(conversation["source"]):
                 tape = self.converse(server.grant(conversation["provider"]), conversation["calls"])
                 paths = [request["path"] for request in tape.requests]

@@ -1,4 +1,4 @@
-#include "cli/rules.h"
+#include "scrub/trial.h"
 
 #include "scrub/loosen.h"
 

@@ -1,0 +1,27 @@
+# The program finds share/tapegate from where it is, so these places are fixed below any prefix.
+install(TARGETS tapegate RUNTIME DESTINATION bin)
+install(DIRECTORY lua conf DESTINATION share/tapegate)
+install(DIRECTORY docs DESTINATION share/doc/tapegate)
+install(FILES README.md LICENSE DESTINATION share/doc/tapegate)
+
+# These are written as it installs: the prefix is known only then, and the program describes itself.
+install(CODE "set(program \"$<TARGET_FILE:tapegate>\")\nset(unit \"${PROJECT_SOURCE_DIR}/conf/tapegate.service\")")
+install(CODE [[
+  function(install_text path text)
+    message(STATUS "Installing: $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/${path}")
+    file(WRITE "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/${path}" "${text}")
+  endfunction()
+  function(install_output path)
+    execute_process(COMMAND ${program} ${ARGN} OUTPUT_VARIABLE text RESULT_VARIABLE status)
+    if(NOT status EQUAL 0)
+      message(FATAL_ERROR "tapegate ${ARGN} failed: ${status}")
+    endif()
+    install_text(${path} "${text}")
+  endfunction()
+  install_output(share/man/man1/tapegate.1 man)
+  install_output(share/bash-completion/completions/tapegate completion bash)
+  install_output(share/zsh/site-functions/_tapegate completion zsh)
+  file(READ ${unit} text)
+  string(REPLACE "=/usr/bin/tapegate" "=${CMAKE_INSTALL_PREFIX}/bin/tapegate" text "${text}")
+  install_text(lib/systemd/system/tapegate.service "${text}")
+]])

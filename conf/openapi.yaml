@@ -1,0 +1,501 @@
+# What GET /api/openapi.json adds to the server's own tables of routes, roles and bodies.
+openapi: "3.1.0"
+info:
+  title: tapegate admin API
+  version: "1"
+  description: >-
+    An operation's `security` names the least role that may use it: viewer, then operator, then admin. A list gives the
+    `next` to send as `after`. Times that are numbers are Unix seconds. Answers may gain fields.
+
+x-routes:
+  GET /:
+    id: getConsole
+    type: text/html
+    answers: { 200: { type: string } }
+  GET /metrics:
+    id: getMetrics
+    type: text/plain
+    answers: { 200: { type: string } }
+  GET /api/openapi.json:
+    id: getOpenApi
+    answers: { 200: { type: object } }
+  GET /api/me:
+    id: getMe
+    answers: { 200: { $ref: "#/components/schemas/Token" } }
+  GET /api/status:
+    id: getStatus
+    answers: { 200: { $ref: "#/components/schemas/Status" } }
+  POST /api/reload:
+    id: reload
+    answers: { 200: { $ref: "#/components/schemas/Rules" } }
+  GET /api/audit:
+    id: listAudit
+    query:
+      limit: { type: integer }
+      after: { type: integer }
+      event: { type: string }
+      subject: { type: string }
+    answers: { 200: { $ref: "#/components/schemas/Audit" } }
+  GET /api/rules:
+    id: listRules
+    answers: { 200: { $ref: "#/components/schemas/Rules" } }
+  POST /api/rules/try:
+    id: tryRules
+    answers: { 200: { $ref: "#/components/schemas/Trial" } }
+  POST /api/grants:
+    id: addGrant
+    answers: { 201: { $ref: "#/components/schemas/Grant" } }
+  GET /api/grants:
+    id: listGrants
+    query:
+      limit: { type: integer }
+      after: { type: string }
+    answers: { 200: { $ref: "#/components/schemas/Grants" } }
+  GET /api/grants/{id}:
+    id: getGrant
+    answers: { 200: { $ref: "#/components/schemas/Grant" } }
+  PATCH /api/grants/{id}:
+    id: changeGrant
+    answers: { 200: { $ref: "#/components/schemas/Grant" } }
+  DELETE /api/grants/{id}:
+    id: revokeGrant
+    answers: { 204: null }
+  GET /api/runs:
+    id: listRuns
+    query:
+      limit: { type: integer }
+      after: { type: string }
+      search: { type: string }
+      state: { type: string, enum: [open, sealed, untrusted, gaps, fork] }
+    answers: { 200: { $ref: "#/components/schemas/Runs" } }
+  GET /api/runs/{run}:
+    id: getRun
+    answers: { 200: { $ref: "#/components/schemas/Index" } }
+  GET /api/runs/{run}/summary:
+    id: getSummary
+    answers: { 200: { $ref: "#/components/schemas/Summary" } }
+  GET /api/runs/{run}/conversation:
+    id: getConversation
+    query:
+      limit: { type: integer }
+      after: { type: integer }
+    answers: { 200: { $ref: "#/components/schemas/Steps" } }
+  GET /api/runs/{run}/outline:
+    id: getOutline
+    query:
+      limit: { type: integer }
+      after: { type: integer }
+    answers: { 200: { $ref: "#/components/schemas/Steps" } }
+  GET /api/runs/{run}/steps/{seq}:
+    id: getStep
+    answers: { 200: { $ref: "#/components/schemas/Entry" } }
+  GET /api/runs/{run}/changes:
+    id: getChanges
+    query:
+      from: { type: string }
+      to: { type: string }
+      path: { type: string }
+    answers: { 200: { $ref: "#/components/schemas/Changes" } }
+  GET /api/runs/{run}/diff/{other}:
+    id: compareRuns
+    answers: { 200: { $ref: "#/components/schemas/Comparison" } }
+  POST /api/runs/{run}/tree:
+    id: reportTree
+    answers: { 204: null }
+  POST /api/runs/{run}/finish:
+    id: finishRun
+    answers: { 200: { $ref: "#/components/schemas/Index" } }
+  POST /api/replays:
+    id: addReplay
+    answers: { 201: { $ref: "#/components/schemas/NewReplay" } }
+  GET /api/replays:
+    id: listReplays
+    query:
+      limit: { type: integer }
+      run: { type: string }
+    answers: { 200: { $ref: "#/components/schemas/Replays" } }
+  GET /api/replays/{id}:
+    id: getReplay
+    answers: { 200: { $ref: "#/components/schemas/Replay" } }
+  GET /api/determinism:
+    id: getDeterminism
+    query:
+      limit: { type: integer }
+      run: { type: string }
+    answers: { 200: { $ref: "#/components/schemas/Determinism" } }
+  POST /api/decisions:
+    id: decide
+    body: { $ref: "#/components/schemas/Question" }
+    answers: { 200: { $ref: "#/components/schemas/Decision" } }
+  GET /api/decisions:
+    id: listDecisions
+    query:
+      limit: { type: integer }
+      after: { type: string }
+      state: { type: string }
+      session: { type: string }
+      run: { type: string }
+    answers: { 200: { $ref: "#/components/schemas/Decisions" } }
+  GET /api/decisions/{key}:
+    id: getDecision
+    query:
+      wait: { type: number }
+    answers: { 200: { $ref: "#/components/schemas/Decision" } }
+  POST /api/decisions/{key}/sign:
+    id: signDecision
+    body: { $ref: "#/components/schemas/Signature" }
+    answers: { 200: { $ref: "#/components/schemas/Decision" } }
+  POST /api/decisions/{key}/withdraw:
+    id: withdrawDecision
+    answers: { 200: { $ref: "#/components/schemas/Decision" } }
+  GET /api/governance/status:
+    id: getGovernance
+    answers: { 200: { $ref: "#/components/schemas/Governance" } }
+  GET /api/governance/mode:
+    id: getModes
+    answers: { 200: { $ref: "#/components/schemas/Modes" } }
+  PUT /api/governance/mode:
+    id: changeModes
+    answers: { 200: { $ref: "#/components/schemas/Modes" }, 202: { $ref: "#/components/schemas/Modes" } }
+  POST /api/governance/mode/confirm:
+    id: confirmModes
+    answers: { 200: { $ref: "#/components/schemas/Modes" } }
+  GET /api/governance/break-glass:
+    id: getBreakGlass
+    answers: { 200: { $ref: "#/components/schemas/BreakGlass" } }
+  POST /api/governance/break-glass:
+    id: askForBreakGlass
+    answers: { 202: { $ref: "#/components/schemas/BreakGlass" } }
+  POST /api/governance/break-glass/confirm:
+    id: confirmBreakGlass
+    answers: { 200: { $ref: "#/components/schemas/BreakGlass" } }
+  DELETE /api/governance/break-glass:
+    id: endBreakGlass
+    answers: { 200: { $ref: "#/components/schemas/BreakGlass" } }
+  GET /.well-known/jwks.json:
+    id: getKeys
+    answers: { 200: { type: object } }
+  GET /.well-known/openid-configuration:
+    id: getDiscovery
+    answers: { 200: { type: object } }
+
+# The event loop answers these itself, on both ports.
+paths:
+  /healthz:
+    get:
+      operationId: getHealth
+      summary: Whether the process answers
+      responses: { 200: &fine { description: Yes, content: { application/json: { schema: { type: object } } } } }
+  /readyz:
+    get:
+      operationId: getReadiness
+      summary: Whether it should be sent calls
+      responses: { 200: *fine, 503: { $ref: "#/components/responses/Error" } }
+
+components:
+  securitySchemes:
+    token: { type: http, scheme: bearer, description: From `tapegate token add` }
+  responses:
+    Error:
+      description: The message names the cause
+      content: { application/json: { schema: { $ref: "#/components/schemas/Error" } } }
+  schemas:
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error: { type: object, required: [code, message], properties: { code: { type: string }, message: { type: string } } }
+    Tokens:
+      type: object
+      required: [input, output, cache_read, cache_write]
+      properties:
+        input: { type: integer }
+        output: { type: integer }
+        cache_read: { type: integer }
+        cache_write: { type: integer }
+    Cost:
+      type: object
+      required: [amount, currency]
+      properties:
+        amount: { type: number }
+        currency: { type: string }
+    Token:
+      type: object
+      required: [name, role, persons]
+      properties:
+        name: { type: string }
+        role: { type: string, enum: [viewer, operator, admin] }
+        persons: { type: array, items: { type: string } }
+        front_door: { type: boolean }
+        created_at: { type: number }
+    Grant:
+      type: object
+      required: [id, provider, run]
+      properties:
+        id: { type: string }
+        provider: { type: string }
+        run: { type: string }
+        session_id: { type: [string, "null"] }
+        run_id: { type: [string, "null"] }
+        sandbox_id: { type: string }
+        harness: { type: [string, "null"] }
+        requester: { type: [string, "null"] }
+        credential: { type: [string, "null"] }
+        options: { type: [object, "null"] }
+        created_at: { type: number }
+        expires_at: { type: number }
+        ended: { type: [string, "null"] }
+        stopped: { type: [string, "null"] }
+        spent: { type: object }
+        token: { type: string }
+        env: { type: object }
+    Grants:
+      type: object
+      required: [grants, next]
+      properties:
+        grants: { type: array, items: { $ref: "#/components/schemas/Grant" } }
+        next: { type: [string, "null"] }
+    Run:
+      type: object
+      required: [run, steps, gaps, tokens, started_at, final, sealed, untrusted]
+      properties:
+        run: { type: string }
+        provider: { type: [string, "null"] }
+        harness: { type: [string, "null"] }
+        model: { type: [string, "null"] }
+        steps: { type: integer }
+        gaps: { type: integer }
+        tokens: { $ref: "#/components/schemas/Tokens" }
+        cost: { oneOf: [{ $ref: "#/components/schemas/Cost" }, { type: "null" }] }
+        started_at: { type: number }
+        finished_at: { type: [number, "null"] }
+        final: { type: boolean }
+        sealed: { type: boolean }
+        untrusted: { type: boolean }
+        untrusted_reasons: { type: array, items: { type: string } }
+    Runs:
+      type: object
+      required: [runs, next]
+      properties:
+        runs: { type: array, items: { $ref: "#/components/schemas/Run" } }
+        next: { type: [string, "null"] }
+    Index:
+      type: object
+      required: [schema, run, entries, genesis, head, final]
+      properties:
+        schema: { type: string }
+        run: { type: string }
+        provider: { type: string }
+        model: { type: [string, "null"] }
+        entries: { type: integer }
+        genesis: { type: string }
+        head: { type: string }
+        final: { type: boolean }
+        started_at: { type: number }
+        finished_at: { type: number }
+        gaps: { type: array, items: { type: object } }
+        tokens: { $ref: "#/components/schemas/Tokens" }
+        models: { type: object }
+        untrusted: { type: boolean }
+        untrusted_reasons: { type: array, items: { type: string } }
+    Summary:
+      type: object
+      required: [index, seal, cost]
+      properties:
+        index: { $ref: "#/components/schemas/Index" }
+        seal: { type: string, enum: [trusted, unknown, none, broken] }
+        seal_error: { type: string }
+        cost: { oneOf: [{ $ref: "#/components/schemas/Cost" }, { type: "null" }] }
+        command: { type: array, items: { type: string } }
+        tree: { type: string }
+    Entry:
+      type: object
+      required: [seq, request, resp, req_hash, resp_hash, prev_hash]
+      properties:
+        seq: { type: integer }
+        at: { type: number }
+        request: { type: object }
+        resp: { type: object }
+        req_hash: { type: string }
+        resp_hash: { type: string }
+        prev_hash: { type: string }
+        usage: { type: object }
+    Step:
+      type: object
+      required: [seq, base, tokens]
+      properties:
+        seq: { type: integer }
+        base: { type: [integer, "null"] }
+        model: { type: [string, "null"] }
+        tokens: { $ref: "#/components/schemas/Tokens" }
+        cost: { oneOf: [{ $ref: "#/components/schemas/Cost" }, { type: "null" }] }
+        timing: { type: object }
+        status: { type: integer }
+        system: { type: string }
+        tools: { type: array, items: { type: string } }
+        items: { type: array, items: { type: object } }
+        answer: { type: object }
+        title: { type: string }
+        failed: { type: boolean }
+    Steps:
+      type: object
+      required: [steps, next, broken]
+      properties:
+        steps: { type: array, items: { $ref: "#/components/schemas/Step" } }
+        next: { type: [integer, "null"] }
+        broken: { type: [string, "null"] }
+    Changes:
+      type: object
+      properties:
+        files: { type: array, items: { type: object } }
+        more: { type: integer }
+        hunks: { type: array, items: { type: object } }
+    Comparison:
+      type: object
+      required: [same_steps]
+      properties:
+        same_steps: { type: integer }
+        difference: { type: object }
+    NewReplay:
+      type: object
+      required: [id, token, run, env]
+      properties:
+        id: { type: string }
+        token: { type: string }
+        run: { type: string }
+        env: { type: object }
+        grant: { type: string }
+        rules: { type: string, enum: [recorded, today] }
+        untrusted: { type: boolean }
+    Replay:
+      type: object
+      required: [id, run, mode, status, served, verified_through, divergence, mismatches, live_since]
+      properties:
+        id: { type: string }
+        run: { type: string }
+        mode: { type: string, enum: [replay-strict, replay-prefix] }
+        status: { type: string, enum: [waiting, replaying, complete, diverged, live] }
+        served: { type: array, items: { type: integer } }
+        verified_through: { type: integer }
+        divergence: { type: [object, "null"] }
+        mismatches: { type: array, items: { type: object } }
+        live_since: { type: [integer, "null"] }
+    Replays:
+      type: object
+      required: [replays]
+      properties:
+        replays: { type: array, items: { $ref: "#/components/schemas/Replay" } }
+    Determinism:
+      type: object
+      required: [deterministic, replays, reproduced, runs, commands]
+      properties:
+        deterministic: { type: boolean }
+        replays: { type: integer }
+        reproduced: { type: integer }
+        runs: { type: array, items: { type: object } }
+        commands: { type: array, items: { type: object } }
+    Question:
+      type: object
+      required: [v, kind, idempotency_key]
+      properties:
+        v: { type: string }
+        kind: { type: string }
+        idempotency_key: { type: string }
+        requester: { type: object }
+        subject: { type: object }
+        action: { type: object }
+        context: { type: object }
+        correlation: { type: object }
+        signer: { type: object }
+        deadline: { type: string }
+        dry_run: { type: boolean }
+    Signature:
+      type: object
+      required: [verdict]
+      properties:
+        verdict: { type: string, enum: [approve, reject] }
+        person: { type: string }
+        email: { type: string }
+        external: { type: string }
+        via: { type: string }
+    Decision:
+      type: object
+      required: [key, kind, outcome, source, reason]
+      properties:
+        key: { type: string }
+        kind: { type: string }
+        outcome: { type: string, enum: [allow, deny, wait] }
+        source: { type: string }
+        reason: { type: string }
+        status: { type: [string, "null"] }
+        failure: { type: [string, "null"] }
+        receipt: { type: [string, "null"] }
+        approval_id: { type: [string, "null"] }
+        decided_by: { type: [string, "null"] }
+        retryable: { type: boolean }
+        settled: { type: boolean }
+    Decisions:
+      type: object
+      required: [decisions, next]
+      properties:
+        decisions: { type: array, items: { $ref: "#/components/schemas/Decision" } }
+        next: { type: [string, "null"] }
+    Modes:
+      type: object
+      required: [default, kinds, pending]
+      properties:
+        default: { type: string, enum: ["off", shadow, enforce] }
+        kinds: { type: object }
+        pending: { type: [object, "null"] }
+    BreakGlass:
+      type: object
+      required: [state]
+      properties:
+        state: { type: string, enum: [inactive, pending, active] }
+        active: { type: boolean }
+        id: { type: [string, "null"] }
+        until: { type: [string, "null"] }
+        reason: { type: [string, "null"] }
+        by: { type: [string, "null"] }
+        confirmed_by: { type: [string, "null"] }
+    Governance:
+      type: object
+      required: [modes, break_glass, breaker, pending, queued]
+      properties:
+        modes: { $ref: "#/components/schemas/Modes" }
+        break_glass: { $ref: "#/components/schemas/BreakGlass" }
+        url: { type: [string, "null"] }
+        breaker: { type: string, enum: [open, closed] }
+        pending: { type: integer }
+        queued: { type: integer }
+    Audit:
+      type: object
+      required: [entries, next]
+      properties:
+        entries: { type: array, items: { type: object } }
+        next: { type: [integer, "null"] }
+    Rules:
+      type: object
+      required: [digest, error]
+      properties:
+        digest: { type: string }
+        loaded_at: { type: number }
+        error: { type: [string, "null"] }
+        failures: { type: array, items: { type: object } }
+        rules: { type: array, items: { type: object } }
+    Trial:
+      type: object
+      required: [text, matches]
+      properties:
+        text: { type: string }
+        loosened: { type: string }
+        matches: { type: array, items: { type: object } }
+    Status:
+      type: object
+      required: [rules, recording]
+      properties:
+        rules: { $ref: "#/components/schemas/Rules" }
+        recording: { type: object }
+        providers: { type: object }
+        counters: { type: object }
+        governance: { type: object }

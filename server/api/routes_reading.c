@@ -1,0 +1,146 @@
+/* A run as a person reads it. */
+#include "api/reading.h"
+#include "base/fs.h"
+#include "console/views.h"
+#include "gateway/replays.h"
+#include "tape/compare.h"
+#include "tree/changes.h"
+#include "tree/tree.h"
+
+#define PAGE 20
+#define MAX_PAGE 1000
+#define PAGE_BYTES ((size_t)8 << 20) /* a page ends early past this */
+
+static bool get_summary(api_request_t *request, err_t *err)
+{
+    store_run_t row = {0};
+    str_list_t trusted = {0};
+    console_tape_t tape = {.row = &row, .trusted = &trusted};
+    const json_t *index = api_run_index(request, api_param(request, "run"), &tape.folder, err);
+    if (!index || !gateway_trusted_keys(request->gateway, request->arena, &trusted, err) ||
+        (json_is(json_get(index, "final"), JSON_TRUE) &&
+         !store_run_get(request->db, request->arena, api_param(request, "run"), &row, err)))
+        return false;
+    const gateway_setup_t *setup = gateway_setup(request->gateway);
+    tape.prices = setup->prices;
+    api_reply(request, 200, console_summary(request->arena, &tape, index));
+    gateway_setup_release(setup);
+    return true;
+}
+
+/* A broken tape is given up to the break, which `broken` then names. */
+static void read_page(api_request_t *request, conversation_t *conversation, size_t after, size_t limit, bool outline,
+                      json_t *page)
+{
+    arena_t *arena = request->arena, scratch = {0};
+    const gateway_setup_t *setup = gateway_setup(request->gateway);
+    json_t *steps = json_get(page, "steps"), *tree = NULL;
+    tape_step_t step;
+    tape_read_t read = TAPE_READ_STEP;
+    err_t err;
+    for (size_t seq = after > 0 ? after : 1; steps->count < limit && arena->bytes < PAGE_BYTES;
+         seq++, arena_reset(&scratch)) {
+        read = conversation_seek(conversation, &scratch, seq, &step, &err);
+        if (read != TAPE_READ_STEP)
+            break;
+        const json_t *view = seq > after ? console_step(conversation, &scratch, &step, setup->prices, tree) : NULL;
+        if (view)
+            json_push(arena, steps, json_copy(arena, outline ? console_outline_row(&scratch, view) : view));
+        tree = json_copy(arena, json_get(step.entry, "tree"));
+    }
+    json_set(arena, page, "next",
+             read == TAPE_READ_STEP ? json_int(arena, (int64_t)(after + steps->count)) : json_null(arena));
+    json_set(arena, page, "broken", json_cstr(arena, read == TAPE_READ_BROKEN ? err.message : NULL));
+    arena_free(&scratch);
+    gateway_setup_release(setup);
+}
+
+static bool reply_with_page(api_request_t *request, bool outline, err_t *err)
+{
+    int64_t after = 0, limit = PAGE;
+    json_t *page = json_object(request->arena);
+    if (!api_query_int(request, "after", 0, TAPE_MAX_STEPS, &after, err) ||
+        !api_query_int(request, "limit", 1, MAX_PAGE, &limit, err))
+        return false;
+    conversation_t *conversation = api_borrow_tape(request, err);
+    if (!conversation)
+        return false;
+    json_set(request->arena, page, "steps", json_array(request->arena));
+    read_page(request, conversation, (size_t)after, (size_t)limit, outline, page);
+    api_return_tape(request, conversation);
+    return api_reply(request, 200, page);
+}
+
+static bool get_conversation(api_request_t *request, err_t *err)
+{
+    return reply_with_page(request, false, err);
+}
+
+static bool get_outline(api_request_t *request, err_t *err)
+{
+    return reply_with_page(request, true, err);
+}
+
+static bool get_step(api_request_t *request, err_t *err)
+{
+    arena_t *arena = request->arena;
+    int64_t seq;
+    tape_step_t step;
+    if (!str_to_int(str_of(api_param(request, "seq")), &seq) || seq < 1)
+        return err_set(err, ERR_USAGE, "a step's number is a whole number from 1");
+    conversation_t *conversation = api_borrow_tape(request, err);
+    if (!conversation)
+        return false;
+    tape_read_t read = conversation_seek(conversation, arena, (size_t)seq, &step, err);
+    if (read == TAPE_READ_STEP) {
+        json_t *answer = json_copy_shallow(arena, step.entry);
+        json_set(arena, answer, "request", (json_t *)step.request);
+        api_reply(request, 200, answer);
+    } else if (read == TAPE_READ_END) {
+        err_format(err, ERR_NOT_FOUND, "the run has %zu steps", conversation_steps_read(conversation));
+    }
+    api_return_tape(request, conversation);
+    return read == TAPE_READ_STEP;
+}
+
+static bool get_changes(api_request_t *request, err_t *err)
+{
+    arena_t *arena = request->arena;
+    str_t from = str_of(api_query(request, "from")), to = str_of(api_query(request, "to"));
+    const char *tape, *path = api_query(request, "path");
+    if (!api_run_index(request, api_param(request, "run"), &tape, err))
+        return false;
+    const char *folder = fs_join(arena, fs_parent(arena, tape), TREE_FOLDER);
+    if (!fs_is_folder(folder))
+        return err_set(err, ERR_NOT_FOUND, "this run's snapshots are not on this machine");
+    const gateway_setup_t *setup = gateway_setup(request->gateway);
+    const json_t *changes = path ? tree_file_change(arena, folder, from, to, path, setup->redactor, err)
+                                 : tree_changes(arena, folder, from, to, setup->redactor, err);
+    gateway_setup_release(setup);
+    return changes && api_reply(request, 200, changes);
+}
+
+static bool get_diff(api_request_t *request, err_t *err)
+{
+    tape_named_t tapes[] = {{.name = api_param(request, "run")}, {.name = api_param(request, "other")}};
+    if (!api_run_index(request, tapes[0].name, &tapes[0].folder, err) ||
+        !api_run_index(request, tapes[1].name, &tapes[1].folder, err))
+        return false;
+    const gateway_setup_t *setup = gateway_setup(request->gateway);
+    const json_t *report = tape_compare(request->arena, setup->bundle, tapes, err);
+    gateway_setup_release(setup);
+    return report && api_reply(request, 200, report);
+}
+
+const api_route_t api_routes_reading[] = {
+    {"GET", "/api/runs/{run}/summary", API_VIEWER, get_summary,
+     .summary = "Read a run's index with its seal, cost and command"},
+    {"GET", "/api/runs/{run}/conversation", API_VIEWER, get_conversation,
+     .summary = "Read what each step added, in one form for every provider"},
+    {"GET", "/api/runs/{run}/outline", API_VIEWER, get_outline, .summary = "Read one line for each step"},
+    {"GET", "/api/runs/{run}/steps/{seq}", API_VIEWER, get_step, .summary = "Read one step, with its full request"},
+    {"GET", "/api/runs/{run}/changes", API_VIEWER, get_changes, .summary = "Read what changed between two snapshots"},
+    {"GET", "/api/runs/{run}/diff/{other}", API_VIEWER, get_diff,
+     .summary = "Find the first step at which two runs differ"},
+    {0},
+};

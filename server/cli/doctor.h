@@ -1,0 +1,27 @@
+/* The checks of `doctor`. */
+#pragma once
+
+#include "cli/cli.h"
+#include "client/client.h"
+#include "gateway/gateway.h"
+
+typedef enum {
+    DOCTOR_OK,
+    DOCTOR_WARN, /* something that this installation may not need */
+    DOCTOR_FAIL,
+} doctor_verdict_t;
+
+typedef struct {
+    cli_t *cli;
+    const gateway_setup_t *setup;
+    client_t *client;
+    json_t *checks;
+} doctor_t;
+
+/* `remedy` is for a verdict other than DOCTOR_OK. */
+void doctor_say(doctor_t *doctor, const char *check, doctor_verdict_t verdict, const char *detail, const char *remedy);
+
+/* These reach out of the machine. None sends a provider's key, or opens a decision. */
+void doctor_check_providers(doctor_t *doctor);
+void doctor_check_tower(doctor_t *doctor);
+void doctor_check_traces(doctor_t *doctor);

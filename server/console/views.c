@@ -1,0 +1,104 @@
+#include "console/views.h"
+
+#include "base/fs.h"
+#include "base/utf8.h"
+#include "harness/command.h"
+#include "tape/prices.h"
+#include "tape/seal.h"
+#include "tree/tree.h"
+
+#define TITLE_BYTES 120
+
+static void add_seal(arena_t *arena, const console_tape_t *tape, const json_t *index, json_t *summary)
+{
+    static const char *const names[] = {
+        [TAPE_UNSEALED] = "none", [TAPE_SEALED_UNKNOWN] = "unknown", [TAPE_SEALED_TRUSTED] = "trusted"};
+    tape_seal_t seal;
+    str_t key;
+    err_t err;
+    bool fits = tape_seal_check(arena, tape->folder, index, tape->trusted, &seal, &key, &err) &&
+                store_run_check_seal(tape->row, index, seal != TAPE_UNSEALED, &err);
+    json_set(arena, summary, "seal", json_cstr(arena, fits ? names[seal] : "broken"));
+    json_set(arena, summary, "seal_error", fits ? NULL : json_cstr(arena, err.message));
+}
+
+json_t *console_summary(arena_t *arena, const console_tape_t *tape, const json_t *index)
+{
+    json_t *summary = json_object(arena), *shown = json_set(arena, summary, "index", json_copy_shallow(arena, index));
+    const char *run_folder = fs_parent(arena, tape->folder);
+    harness_command_t command;
+    err_t none;
+    json_set(arena, shown, "tool_ids", NULL);
+    json_set(arena, summary, "cost", prices_of_run(arena, tape->prices, json_get(index, "models")));
+    json_set(arena, summary, "tree",
+             json_get(tree_read_start(arena, fs_join(arena, run_folder, TREE_FOLDER), &none), "tree"));
+    add_seal(arena, tape, index, summary);
+    if (harness_command_read(arena, run_folder, &command, &none)) {
+        json_t *words = json_set(arena, summary, "command", json_array(arena));
+        for (char **word = command.argv; *word; word++)
+            json_push(arena, words, json_cstr(arena, *word));
+    }
+    return summary;
+}
+
+json_t *console_step(conversation_t *conversation, arena_t *arena, const tape_step_t *step, const json_t *prices,
+                     const json_t *tree_before)
+{
+    json_t *view = conversation_view(conversation, arena, step, CONVERSATION_NEW);
+    conversation_add_cost(arena, view, prices);
+    json_set(arena, json_get(view, "answer"), "body", NULL);
+    if (tree_before && json_get(view, "tree") && !json_equal(tree_before, json_get(view, "tree")))
+        json_set(arena, view, "tree_before", (json_t *)tree_before);
+    return view;
+}
+
+static const json_t *find_failure(const json_t *parts)
+{
+    for (size_t i = 0; i < json_count(parts); i++) {
+        if (json_get(json_at(parts, i), "is_error") ||
+            str_is(json_as_str(json_get(json_at(parts, i), "type")), "error"))
+            return json_at(parts, i);
+    }
+    return NULL;
+}
+
+/* What the model did: its first tool call, or else the last thing that it said. */
+static void add_title(arena_t *arena, json_t *row, const json_t *parts)
+{
+    str_t title = STR("");
+    for (size_t i = 0; i < json_count(parts) && !json_get(row, "tool"); i++) {
+        const json_t *part = json_at(parts, i);
+        if (str_is(json_as_str(json_get(part, "type")), "tool_call")) {
+            const json_t *named = json_get(part, json_get(part, "command") ? "command" : "file");
+            json_set(arena, row, "tool",
+                     json_string(arena, utf8_prefix(json_as_str(json_get(part, "name")), TITLE_BYTES)));
+            title = named ? json_as_str(named) : json_text(arena, json_get(part, "input"));
+        } else if (json_as_str(json_get(part, "text")).len > 0) {
+            title = json_as_str(json_get(part, "text"));
+        }
+    }
+    json_set(arena, row, "title", json_string(arena, utf8_prefix(str_trim(title), TITLE_BYTES)));
+}
+
+json_t *console_outline_row(arena_t *arena, const json_t *view)
+{
+    static const char *const copied[] = {"seq", "base", "at", "timing", "model", "tokens", "cost", "tree"};
+    const json_t *items = json_get(view, "items"), *said = json_get(json_get(view, "answer"), "parts");
+    json_t *row = json_object(arena);
+    const json_t *failure = find_failure(said);
+    /* A request that is stored whole repeats the failures of earlier turns. */
+    for (size_t i = json_count(items);
+         !failure && i-- > 0 && !str_is(json_as_str(json_get(json_at(items, i), "role")), "assistant");)
+        failure = find_failure(json_get(json_at(items, i), "parts"));
+    for (size_t i = 0; i < COUNT_OF(copied); i++)
+        json_set(arena, row, copied[i], json_copy(arena, json_get(view, copied[i])));
+    json_set(arena, row, "failed",
+             json_bool(arena, failure || json_as_int(json_get(view, "status"), 0) >= 400 ||
+                                  json_is(json_get(view, "truncated"), JSON_TRUE)));
+    str_t why = str_trim(json_as_str(json_get(failure, "text")));
+    if (why.len > 0)
+        json_set(arena, row, "title", json_string(arena, utf8_prefix(why, TITLE_BYTES)));
+    else
+        add_title(arena, row, said);
+    return row;
+}

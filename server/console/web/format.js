@@ -1,0 +1,54 @@
+// Numbers, times and names as people read them.
+
+/** @param {number | undefined} value */
+export const count = (value) => Number(value ?? 0).toLocaleString("en-US");
+
+/** @param {number} value @param {string} noun */
+export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+
+/** @param {number} seconds */
+export function duration(seconds) {
+  if (!(seconds >= 0)) return "";
+  if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
+  if (seconds < 60) return `${seconds.toFixed(1)} s`;
+  const minutes = Math.floor(seconds / 60);
+  return minutes < 60
+    ? `${minutes} min ${Math.floor(seconds % 60)} s`
+    : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}
+
+/** @param {number | string | null | undefined} time Unix seconds, or RFC 3339. */
+export function when(time) {
+  const date = new Date(typeof time === "number" ? time * 1000 : (time ?? Number.NaN));
+  return Number.isNaN(date.getTime())
+    ? ""
+    : date.toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+}
+
+/** @param {Cost} cost */
+export function money(cost) {
+  if (!cost) return "";
+  const amount = cost.amount.toFixed(cost.amount >= 1 || cost.amount === 0 ? 2 : cost.amount >= 0.001 ? 4 : 6);
+  return cost.currency === "USD" ? `$${amount}` : `${amount} ${cost.currency}`;
+}
+
+/** @param {Tokens | undefined} tokens */
+export function tokenSums(tokens) {
+  if (!tokens) return "";
+  const cached = tokens.cache_read > 0 ? ` (${Math.round((100 * tokens.cache_read) / tokens.input)}% cached)` : "";
+  return `${count(tokens.input)} in${cached}, ${count(tokens.output)} out`;
+}
+
+/** @param {unknown} value */
+export const asText = (value) => (typeof value === "string" ? value : (JSON.stringify(value, null, 2) ?? ""));
+
+/** @param {unknown[]} words */
+export const shellLine = (words) =>
+  words
+    .map(asText)
+    .map((word) => (/^[\w./=:,@-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`))
+    .join(" ");
+
+/** @param {unknown[]} segments */
+export const hashOf = (...segments) =>
+  `#/${segments.map((each) => encodeURIComponent(asText(each).replace(/\p{Cs}/gu, "\ufffd"))).join("/")}`;

@@ -1,0 +1,168 @@
+// Signing in, and going from a link or a key to its view.
+import { auditView } from "./audit.js";
+import { compareView } from "./compare.js";
+import { el, fill } from "./dom.js";
+import { hashOf } from "./format.js";
+import { Frame, SECTIONS, showKeys } from "./frame.js";
+import { governanceView } from "./governance.js";
+import { determinismView, replaysView, replayView } from "./replays.js";
+import { rulesView } from "./rules.js";
+import { runView } from "./run.js";
+import { runsView } from "./runs.js";
+import { get, hasToken, keepToken, ServerError } from "./server.js";
+import { exportedSource, serverSource } from "./source.js";
+import { action, code, empty, failure } from "./widgets.js";
+
+/** @type {Record<string, (page: Page) => Promise<Shown | undefined> | Promise<void>>} */
+const VIEWS = {
+  runs: (page) => (page.path[1] ? runView(page, serverSource(page.path[1])) : runsView(page)),
+  replays: (page) => (page.path[1] ? replayView(page) : replaysView(page)),
+  determinism: determinismView,
+  compare: compareView,
+  governance: governanceView,
+  audit: auditView,
+  rules: rulesView,
+};
+
+const frame = new Frame();
+const exported = exportedSource();
+/** @type {Me | null} */
+let signedIn = null;
+/** @type {Shown | undefined} */
+let shownView;
+let visit = new AbortController();
+let session = new AbortController();
+let lastKey = "";
+
+function readLink() {
+  const [path, query] = location.hash.replace(/^#\/?/, "").split("?");
+  const segments = path.split("/").map((segment) => new URLSearchParams(`s=${segment}`).get("s") ?? "");
+  return { path: segments[0] ? segments : ["runs"], query: new URLSearchParams(query) };
+}
+
+/** @param {Child} [problem] */
+function signOut(problem) {
+  keepToken(null);
+  signedIn = null;
+  shownView = undefined;
+  session.abort();
+  visit.abort();
+  for (const part of [frame.links, frame.account, frame.banner]) fill(part);
+  const box = el("input", {
+    type: "password",
+    autocomplete: "current-password",
+    required: true,
+    pattern: "\\s*[!-~]+\\s*",
+    id: "token",
+  });
+  const submit = (/** @type {Event} */ event) => {
+    event.preventDefault();
+    keepToken(box.value.trim());
+    navigate();
+  };
+  const advice = el(
+    "p",
+    "dim",
+    "Make one with ",
+    code("tapegate token add NAME --role viewer"),
+    ". On your own machine, ",
+    code("tapegate ui"),
+    " needs none.",
+  );
+  fill(
+    frame.main,
+    el(
+      "form",
+      { class: "card sign-in", submit },
+      el("h1", {}, "Sign in"),
+      problem,
+      el("label", { for: "token" }, "API token"),
+      box,
+      el("button", "primary", "Sign in"),
+      advice,
+    ),
+  );
+  box.focus();
+}
+
+async function signIn() {
+  /** @type {Me} */
+  const me = await get("me");
+  signedIn = me;
+  session.abort();
+  session = new AbortController();
+  frame.watch(session.signal);
+  fill(
+    frame.account,
+    el("span", "dim wide", `${me.persons[0]} · ${me.role} `),
+    action("Sign out", () => signOut(), "small"),
+  );
+}
+
+/** @param {Page} page */
+async function openView(page) {
+  const [section] = page.path;
+  if (exported) return runView(page, exported);
+  if (!signedIn) await signIn();
+  frame.showSection(section === "determinism" ? "replays" : section);
+  if (!Object.hasOwn(VIEWS, section)) throw new ServerError("There is no such page.", 404);
+  return VIEWS[section]({ ...page, me: signedIn });
+}
+
+async function navigate() {
+  const { path, query } = readLink();
+  if (query.has("token") && !exported) {
+    keepToken(query.get("token"));
+    signedIn = null;
+    query.delete("token");
+    history.replaceState(null, "", hashOf(...path));
+  }
+  if (!exported && !hasToken()) return signOut();
+  if (shownView?.follow?.(path)) return;
+  visit.abort();
+  visit = new AbortController();
+  shownView = undefined;
+  const { signal } = visit;
+  const root = el("div", "view", el("p", "sheet dim loading", "Loading…"));
+  fill(frame.main, root);
+  document.title = `${path[0]} · tapegate`;
+  try {
+    const view = await openView({ root, path, query, signal, me: null });
+    if (!signal.aborted) shownView = view ?? undefined;
+  } catch (error) {
+    const missing = error instanceof ServerError && error.status === 404;
+    const advice = missing
+      ? empty(
+          "Not found",
+          "It may have been removed. ",
+          el("a", { href: hashOf("runs") }, "See the runs that are here."),
+        )
+      : action("Try again", navigate);
+    fill(root, el("div", "sheet", failure(error), advice));
+  }
+}
+
+/** @param {KeyboardEvent} event */
+function onKey(event) {
+  const typing =
+    event.target instanceof HTMLElement && event.target.matches("input, textarea, select") ? event.target : null;
+  if (typing && event.key === "Escape") frame.main.focus();
+  if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
+  const section = lastKey === "g" && signedIn && Object.entries(SECTIONS).find(([, key]) => key === event.key)?.[0];
+  const focusSearch = () => frame.main.querySelector("input")?.focus();
+  const act = section
+    ? () => location.assign(hashOf(section))
+    : { "/": focusSearch, "?": showKeys, ...shownView?.keys }[event.key];
+  lastKey = section ? "" : event.key;
+  if (!act) return;
+  event.preventDefault();
+  act();
+}
+
+addEventListener("hashchange", navigate);
+addEventListener("keydown", onKey);
+addEventListener(
+  "tapegate-refused",
+  () => hasToken() && signOut(failure("That token is not known here, or was removed.")),
+);
+navigate();

@@ -1,0 +1,95 @@
+// A line for each step, to find one by.
+import { add, el, fill } from "./dom.js";
+import { hashOf } from "./format.js";
+import { overview, threadsOf } from "./overview.js";
+import { searchBox } from "./widgets.js";
+
+export class Outline {
+  /** @param {Source} source @param {string} run */
+  constructor(source, run) {
+    this.source = source;
+    this.run = run;
+    /** @type {Row[]} */
+    this.rows = [];
+    /** @type {HTMLElement[]} */
+    this.links = [];
+    this.chosen = 0;
+    this.filter = "";
+    /** @type {string | null} */
+    this.broken = null;
+    this.list = el("div", "rows");
+    this.charts = el("div", "overview");
+    const search = searchBox("Filter steps", (text) => {
+      this.filter = text.toLowerCase();
+      this.applyFilter();
+    });
+    this.element = el("nav", { class: "outline", "aria-label": "Steps" }, search, this.list);
+  }
+
+  /** @param {number} seq */
+  go(seq) {
+    if (seq >= 1 && seq <= this.rows.length) location.hash = hashOf("runs", this.run, "steps", seq);
+  }
+
+  /** @param {Row} row */
+  matches(row) {
+    return `${row.seq} ${row.tool ?? ""} ${row.title} ${row.model} ${row.failed ? "failed" : ""}`
+      .toLowerCase()
+      .includes(this.filter);
+  }
+
+  applyFilter() {
+    for (const [at, row] of this.rows.entries()) this.links[at].hidden = !this.matches(row);
+  }
+
+  /** To the nearest step in that direction that is listed and wanted.
+   * @param {1 | -1} direction @param {(row: Row) => boolean} wanted */
+  move(direction, wanted = () => true) {
+    const ahead =
+      direction > 0 ? this.rows.slice(this.chosen) : this.rows.slice(0, Math.max(this.chosen - 1, 0)).reverse();
+    this.go(ahead.find((row) => this.matches(row) && wanted(row))?.seq ?? 0);
+  }
+
+  /** Reads the steps that it does not have yet. @param {AbortSignal} signal */
+  async extend(signal) {
+    const before = this.rows.length;
+    for (let more = true; more && !signal.aborted; ) {
+      const page = await this.source.outline(this.rows.length);
+      const links = page.steps.map((row) =>
+        el(
+          "a",
+          { href: hashOf("runs", this.run, "steps", row.seq), class: row.failed ? "failed" : "", tabindex: -1 },
+          el("span", "seq", row.seq),
+          el("span", "clipped", row.failed && el("b", "flag", "! "), row.tool && el("b", {}, row.tool, " "), row.title),
+        ),
+      );
+      this.rows = this.rows.concat(page.steps);
+      this.links = this.links.concat(links);
+      add(this.list, links);
+      this.broken = page.broken;
+      more = page.next !== null;
+    }
+    if (this.rows.length === before) return;
+    const main = new Set(threadsOf(this.rows)[0].rows);
+    for (const [at, row] of this.rows.entries()) this.links[at].classList.toggle("aside", !main.has(row));
+    fill(
+      this.charts,
+      overview(this.rows, (seq) => this.go(seq)),
+    );
+    this.applyFilter();
+    this.choose(this.chosen, before < this.chosen);
+  }
+
+  /** @param {number} seq */
+  choose(seq, scroll = true) {
+    const link = this.links[seq - 1];
+    this.links[this.chosen - 1]?.removeAttribute("aria-current");
+    link?.setAttribute("aria-current", "step");
+    this.chosen = seq;
+    for (const shape of this.charts.querySelectorAll(".chosen")) shape.classList.remove("chosen");
+    for (const shape of this.charts.querySelectorAll(`[data-step="${seq}"]`)) shape.classList.add("chosen");
+    const top = link ? link.offsetTop - this.list.scrollTop : 0;
+    if (scroll && link && (top < 0 || top > this.list.clientHeight - link.offsetHeight))
+      this.list.scrollTop = link.offsetTop - this.list.clientHeight / 2;
+  }
+}

@@ -1,0 +1,50 @@
+// Where a run comes from: the server, or the blocks of data in an exported page.
+import { parseJson } from "./json.js";
+import { get, ServerError } from "./server.js";
+
+const OUTLINE_PAGE = 200;
+
+/** @param {string} run @returns {Source} */
+export function serverSource(run) {
+  const path = `runs/${encodeURIComponent(run)}`;
+  /** @param {unknown} error */
+  const noSteps = (error) => {
+    if (error instanceof ServerError && error.status === 404) return { steps: [], next: null, broken: null };
+    throw error;
+  };
+  return {
+    online: true,
+    summary: () => get(`${path}/summary`),
+    outline: (after) => get(`${path}/outline`, { after, limit: OUTLINE_PAGE }).catch(noSteps),
+    steps: (after, limit) => get(`${path}/conversation`, { after, limit }).catch(noSteps),
+    raw: (seq) => get(`${path}/steps/${seq}`),
+    changes: (from, to) => get(`${path}/changes`, { from, to }),
+    hunks: (from, to, file) => get(`${path}/changes`, { from, to, path: file }),
+  };
+}
+
+/** @param {string} name */
+function block(name) {
+  const text = document.getElementById(`data-${name}`)?.textContent ?? "null";
+  return parseJson(text);
+}
+
+/** @returns {Source | null} */
+export function exportedSource() {
+  /** @type {{summary: Summary, outline: Row[], changes: Record<string, Changes>, broken: string | null} | null} */
+  const run = block("run");
+  if (!run) return null;
+  return {
+    online: false,
+    summary: async () => run.summary,
+    outline: async (after) => ({ steps: run.outline.slice(after), next: null, broken: run.broken }),
+    steps: async (after, limit) => {
+      const more = after + limit < run.outline.length;
+      const steps = run.outline.slice(after, after + limit).map((row) => block(`step-${row.seq}`));
+      return { steps, next: more ? after + limit : null, broken: more ? null : run.broken };
+    },
+    raw: async (seq) => block(`entry-${seq}`),
+    changes: async (from, to) =>
+      run.changes[`${from} ${to}`] ?? Promise.reject(new Error("The snapshots were not exported.")),
+  };
+}

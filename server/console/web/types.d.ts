@@ -1,0 +1,164 @@
+// What the admin API gives, as far as the console reads it.
+type Child = Node | string | number | boolean | null | undefined | Child[];
+type Tokens = { input: number; output: number; cache_read: number; cache_write: number };
+type Cost = { amount: number; currency: string } | null;
+type Hunk = { want_line: number; got_line: number; lines: string[] };
+type Me = { name: string; role: "viewer" | "operator" | "admin"; persons: string[] };
+
+/** A view's surroundings. `signal` ends when the user leaves it. */
+type Page = { root: HTMLElement; path: string[]; query: URLSearchParams; signal: AbortSignal; me: Me | null };
+/** What a view may give back: its keys, and a way to follow a link without being drawn again. */
+type Shown = { keys?: Record<string, () => void>; follow?: (path: string[]) => boolean };
+
+type Part = {
+  type: string;
+  text?: string;
+  id?: string;
+  name?: string;
+  input?: unknown;
+  command?: string;
+  file?: string;
+  is_error?: boolean;
+  hosted?: boolean;
+  media_type?: string;
+  data?: string;
+  url?: string;
+};
+type Item = { role?: string; parts: Part[]; echo?: boolean };
+type StepFacts = {
+  seq: number;
+  base: number | null;
+  at?: number;
+  timing?: { start: number; first_byte: number; end: number };
+  model: string | null;
+  tokens: Tokens;
+  cost: Cost;
+  tree?: string;
+};
+type Row = StepFacts & { title: string; tool?: string; failed: boolean };
+type Step = StepFacts & {
+  path: string;
+  status: number;
+  truncated: boolean;
+  replayed?: number;
+  system?: string;
+  tools?: string[];
+  body?: unknown;
+  items: Item[];
+  answer: { parts: Part[]; stop?: string };
+  tree_before?: string;
+};
+type StepPage<T> = { steps: T[]; next: number | null; broken: string | null };
+
+type ToolOutcome = Record<
+  "tool" | "outcome" | "reason" | "risky" | "receipt" | "attestation" | "decided_by",
+  string
+> & {
+  step: number;
+};
+type Parent = { run: string; seq: number };
+type Index = {
+  run: string;
+  provider: string;
+  harness?: string;
+  model: string | null;
+  entries: number;
+  final: boolean;
+  started_at: number;
+  finished_at?: number;
+  tokens?: Tokens;
+  untrusted?: boolean;
+  untrusted_reasons?: string[];
+  gaps?: { after: number; reason: string; count?: number }[];
+  parent?: Parent;
+  origin?: { run: string };
+  tool_calls?: Record<string, ToolOutcome>;
+  exit_status?: number;
+  hook_off?: number;
+  stopped?: string;
+};
+type Summary = { index: Index; cost: Cost; seal: string; seal_error?: string; command?: string[]; tree?: string };
+type Changes = { files: { path: string; added?: number; removed?: number }[]; more: number };
+type ListedRun = Pick<Index, "run" | "provider" | "harness" | "model" | "final" | "started_at" | "finished_at"> & {
+  steps: number;
+  gaps: number;
+  tokens: Tokens;
+  cost: Cost;
+  sealed: boolean;
+  untrusted: boolean;
+  stopped: string | null;
+  extra: { parent?: Parent; origin?: object; replay?: string } | null;
+};
+
+/** One run, from a server or from the page itself. */
+type Source = {
+  online: boolean;
+  summary(): Promise<Summary>;
+  outline(after: number): Promise<StepPage<Row>>;
+  steps(after: number, limit: number): Promise<StepPage<Step>>;
+  raw(seq: number): Promise<unknown>;
+  changes(from: string, to: string): Promise<Changes>;
+  hunks?(from: string, to: string, path: string): Promise<{ hunks?: Hunk[] }>;
+};
+
+type Divergence = { seq: number; kind: string; detail: string; diff?: Hunk[] } & Partial<
+  Record<"tool" | "command" | "file" | "field" | "want" | "got" | "loosener", string>
+>;
+type Plan = {
+  id: string;
+  run: string;
+  live_run: string;
+  mode: string;
+  status: string;
+  steps: number;
+  at_seq: number | null;
+  served: number[];
+  verified_through: number;
+  live_since: number | null;
+  created_at: number;
+  ended_at: number | null;
+  divergence: Divergence | null;
+  mismatches: Divergence[];
+  untrusted: boolean;
+};
+type Determinism = {
+  replays: number;
+  reproduced: number;
+  runs: { run: string; replays: number; reproduced: number }[];
+  commands: { differed_in: number; replays: number; example: Divergence; steps: { run: string; seq: number }[] }[];
+};
+type Comparison = {
+  same_steps: number;
+  difference?: { step: number; in: string; longer?: number; changes: { pointer: string; hunks: Hunk[] }[] };
+};
+
+type Decision = Record<"key" | "kind" | "outcome" | "reason" | "status" | "asked_at", string> &
+  Record<"receipt" | "attestation" | "decided_by" | "failure", string | null> & {
+    expires_at: number | null;
+    request?: Partial<Record<"requester" | "subject" | "action" | "correlation" | "context", Record<string, unknown>>>;
+  };
+type Glass = Record<"state" | "id" | "until" | "reason" | "by" | "confirmed_by", string>;
+type Governance = {
+  url: string | null;
+  breaker: string;
+  pending: number;
+  queued: number;
+  break_glass: Glass;
+  modes: { kinds: Record<string, string>; pending: { id: string; by: string; change: Record<string, string> } | null };
+};
+type Side = { outcome: string; reason: string | null };
+type AuditEntry = Record<"at" | "event", string> & {
+  seq: number;
+  actor: string | null;
+  subject: string | null;
+  detail: { kind?: string; local?: Side; remote?: Side; reason?: string; error?: string };
+};
+type Rule = Record<"name" | "type" | "file", string> & { line: number; site: boolean; description: string | null };
+type Rules = {
+  digest: string;
+  loaded_at: number;
+  error: string | null;
+  failures: { rule: string; count: number; error: string }[];
+  rules: Rule[];
+};
+type Trial = { text: string; loosened: string; matches: { rule?: string; type: string; text?: string }[] };

@@ -1,0 +1,26 @@
+/* Trying the rules on text, and saying which did what. */
+#pragma once
+
+#include "scrub/scrub.h"
+
+/* Texts of one imagined run, put through the rules as a recording would. */
+typedef struct {
+    rules_bundle_t *bundle;
+    scrub_redactor_t *redactor;
+    scrub_t *scrub;
+    const char *api, *harness;
+    bool is_tool_output; /* for the looseners that forgive nothing else */
+} trial_t;
+
+/* `run` is {api?, harness?, cwd?, home?, tool_output?}. Close it also when this fails. */
+bool trial_open(trial_t *trial, arena_t *arena, rules_bundle_t *bundle, const json_t *run, const str_list_t *secrets,
+                err_t *err);
+void trial_close(trial_t *trial);
+
+/* Gives {text, loosened, matches}: as it is stored, and as a replay compares it. A match is {rule, type, file, line,
+ * start, end, text, replacement}; a secret has no `text`, a stored one no `rule`, and a loosener only `text` of the
+ * rest. */
+json_t *trial_text(trial_t *trial, arena_t *arena, str_t text, scrub_mode_t mode, err_t *err);
+
+/* Gives {body, matches}. */
+json_t *trial_loosen_body(const trial_t *trial, arena_t *arena, const json_t *body, err_t *err);

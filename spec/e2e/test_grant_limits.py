@@ -1,0 +1,97 @@
+"""What a grant may spend, and what it cost."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from support import AGENTS, DIALECTS, Case, Model, Shell
+from support.chat import Chat
+
+
+class Limits(Case):
+    def test_only_the_allowed_models(self):
+        server = self.serve()
+        for dialect in DIALECTS.values():
+            server.grant(dialect.provider, models=["x", dialect.model[:4] + "*"]).ask("Hi", False, dialect).expect(200)
+            refused = server.grant(dialect.provider, models=["x"]).ask("Hi", False, dialect)
+            self.assertIn('only the models ["x"]', self.assertProviderError(refused, 403, dialect.provider))
+        grant, sent = server.grant(models=["small"], budget={"calls": 1}), len(self.provider.requests)
+        for body in (
+            "{}",
+            "[",
+            '{"model": "big", "model": "small"}',
+            '{"model": "small", "MODEL": "big"}',
+            '{"model": "small", "m\\u006fdel": "big"}',
+            '{"model": "small\\u0000"}',
+        ):
+            grant.call(body).expect(403)
+        self.assertEqual(len(self.provider.requests), sent)
+        grant.call({"model": "small", "messages": []}).expect(200)
+
+    def test_a_rate_holds_in_parallel_and_across_a_restart(self):
+        grant = self.serve().grant(calls_per_minute=2)
+        statuses = ThreadPoolExecutor(10).map(lambda _: grant.ask().status, range(10))
+        self.assertEqual(sorted(statuses), [200] * 2 + [429] * 8)
+        grant.server.restart(kill=True)
+        refused = grant.ask()
+        self.assertIn("2 calls a minute", self.assertProviderError(refused, 429, "anthropic"))
+        self.assertIn(int(refused.headers["retry-after"]), range(2, 31))
+
+    def test_a_real_agent_stops_without_a_storm(self):
+        server = self.serve()
+        self.provider.answer = Model([Shell("true")] * 9)
+        for agent in AGENTS:
+            for limit in (["--calls", "2"], ["--model", "another"]):
+                with self.subTest(agent=agent.harness, limit=limit):
+                    before = server.api("GET", "/api/status").json["counters"]["calls_refused"]
+                    env = server.tapegate("grant", "add", "--harness", agent.harness, *limit, "--json").json["env"]
+                    env = self.tapegate("provision", agent.harness, "--home", self.home, env=env).json["env"]
+                    keys = dict.fromkeys(name for name in self.env if name.endswith("_API_KEY"))
+                    done = self.spawn(*agent.command("Go"), env=keys | agent.env() | env).wait(None)
+                    self.assertNotEqual(done.status, 0)
+                    self.assertIn("tapegate: this grant", done.stdout + done.stderr)
+                    self.assertIn(
+                        server.api("GET", "/api/status").json["counters"]["calls_refused"] - before, range(1, 4)
+                    )
+
+    def test_grant_add_prints_what_a_shell_can_evaluate(self):
+        server = self.serve("--url", "http://gate/it's$(false)")
+        lines = server.tapegate("grant", "add", "--provider", "anthropic", "--calls", "5", "--ttl", "1h").stdout
+        self.assertEqual(
+            self.spawn("sh", "-c", lines + "printenv ANTHROPIC_BASE_URL").wait().stdout,
+            "http://gate/it's$(false)/model/anthropic\n",
+        )
+        self.assertIn("0 of 5", server.tapegate("grant", "ls").stdout)
+        (grant,) = server.tapegate("grant", "ls", "--json").json["grants"]
+        self.assertAlmostEqual(grant["expires_at"] - grant["created_at"], 3600, delta=1)
+        server.tapegate("grant", "rm", grant["id"])
+        self.assertEqual(server.tapegate("grant", "ls", "--json").json["grants"], [])
+
+
+class Costs(Case):
+    def costs(self, run):
+        shown = self.tapegate("show", run, "--json").json
+        return [each["cost"] and each["cost"]["amount"] for each in (shown, *shown["steps"])]
+
+    def test_by_step_and_run_and_none_for_an_unknown_model(self):
+        table = "models:\n  big: {input: 10, output: 100, cache_read: 1}\n  big-*-mini: {input: 0, output: 0}\n"
+        self.env["TAPEGATE_PRICES"] = self.write("prices.yaml", table)
+        server = self.serve()
+        grant = (
+            Chat(server.grant(), "big-20260101")
+            .say("Hi", cache_read_input_tokens=5000, cache_creation_input_tokens=100)
+            .grant
+        )
+        Chat(grant, "big-2-mini").say("Hi")
+        Chat(grant, "bigger").say("Hi")
+        grant.finish()
+        self.assertEqual(self.costs(grant.run), [None, 0.026, 0, None])
+        self.assertIsNone(server.api("GET", "/api/runs").json["runs"][0]["cost"])
+        self.write("prices.yaml", "\ufeff" + (table + "  bigger: {input: 1, output: 1}\n").replace("\n", "\r\n"))
+        server.api("POST", "/api/reload").expect(200)
+        self.assertEqual(self.costs(grant.run), [0.0271, 0.026, 0, 0.0011])
+        self.assertEqual(server.api("GET", "/api/runs").json["runs"][0]["cost"], {"amount": 0.0271, "currency": "USD"})
+        self.assertIn("$0.0271", self.tapegate("ls").stdout)
+
+    def test_a_bad_table_names_its_line(self):
+        for price, cause in (("{input: $3, output: 1}", "number"), ("{input: 1}", "`output`"), ("{imput: 1}", "imput")):
+            file = self.write("prices.yaml", f"models:\n  m: {price}\n")
+            self.assertRegex(self.tapegate("check", "--prices", file, status=2).stderr, f"prices.yaml:2: .*{cause}")

@@ -1,0 +1,81 @@
+"""Each way to install it works for a user who is not root, with this checkout out of sight."""
+
+import ctypes
+import os
+import shutil
+import subprocess
+
+from support import CLAUDE, ROOT, Case, Model, Say, Shell, missing, needs_program, npm_package
+
+NEW_MOUNTS, PRIVATE_TREE, BIND, DETACH, NOBODY = 0x20000, 0x44000, 0x1000, 0x2, 65534
+libc = ctypes.CDLL(None)
+DIST = ROOT / "build/dist"  # scripts/test fills it before it runs this file
+
+
+class Packages(Case):
+    def mount(self, source, target, kind, flags):
+        if libc.unshare(NEW_MOUNTS) or libc.mount(None, b"/", None, PRIVATE_TREE, None):
+            missing("a mount namespace")
+        self.assertEqual(libc.mount(source, bytes(target), kind, flags, None), 0)
+        self.addCleanup(libc.umount2, bytes(target), DETACH)
+
+    def become_a_user(self):
+        CLAUDE.env()
+        self.mount(bytes(npm_package(CLAUDE.package)), self.folder("node_modules"), None, BIND)
+        self.user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
+        if self.user:
+            mine = [path for path in self.dir.iterdir() if path.name != "node_modules"]
+            subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", *mine], check=True)
+            os.chown(self.dir, NOBODY, NOBODY)
+        self.mount(b"tmpfs", ROOT, b"tmpfs", 0)
+        self.assertEqual(list(ROOT.iterdir()), [])
+
+    def assertWorks(self, *program):
+        env = {"PATH": f"{self.dir}/node_modules/.bin:{self.env['PATH']}"}
+        self.assertIn("Diverged at step 3", self.spawn(*program, "demo", **self.user).wait(timeout=500).stdout)
+        self.provider.answer = Model([Shell("echo made | tee made.txt"), Say("Done.")])
+        self.spawn(*program, "record", "--", *CLAUDE.command("Make a file"), env=env, **self.user).wait()
+        calls = len(self.provider.requests)
+        plan = self.spawn(*program, "replay", "last", "--json", env=env, **self.user).wait().json
+        self.assertEqual((plan["status"], len(plan["served"]), len(self.provider.requests)), ("complete", calls, calls))
+        self.assertNotEqual((self.work / "made.txt").stat().st_uid, 0)
+
+    def test_the_deb(self):
+        (deb,) = DIST.glob("*.deb")
+        depends = self.spawn("dpkg-deb", "-f", deb, "Depends").wait().stdout
+        self.assertLessEqual(
+            {"libh2o-evloop0.13", "libcurl4", "bubblewrap", "git"}, set(depends.replace(",", " ").split())
+        )
+        self.spawn("dpkg-deb", "-x", deb, root := self.dir / "root").wait()
+        for file in (
+            "man/man1/tapegate.1.gz",
+            "bash-completion/completions/tapegate",
+            "zsh/vendor-completions/_tapegate",
+        ):
+            self.assertGreater((root / "usr/share" / file).stat().st_size, 100)
+        self.assertIn("\ndata: /var/lib/tapegate\n", (root / "etc/tapegate/tapegate.yaml").read_text())
+        self.become_a_user()
+        self.assertWorks(root / "usr/bin/tapegate")
+
+    def test_the_tarball(self):
+        shutil.unpack_archive(*DIST.glob("*.tar.gz"), self.dir / "un packed")
+        (program,) = self.dir.glob("un packed/*/bin/tapegate")
+        loaded = [line for line in self.spawn("ldd", program).wait().stdout.splitlines() if "=>" in line]
+        self.assertLessEqual(
+            {line.split()[0] for line in loaded if "un packed" not in line},
+            {"libc.so.6", "libm.so.6", "libresolv.so.2"},
+        )
+        self.become_a_user()
+        self.assertWorks(program)
+
+    def test_a_clone(self):
+        self.git("clone", "-q", ROOT.as_uri(), self.dir / "clone")
+        self.become_a_user()
+        self.assertWorks(self.dir / "clone/scripts/run")
+
+    def test_cmake_installs_a_unit_that_systemd_accepts(self):
+        self.spawn("cmake", "--install", ROOT / "build", "--prefix", prefix := self.dir / "prefix").wait()
+        unit, env = prefix / "lib/systemd/system/tapegate.service", {"MANPATH": prefix / "share/man"}
+        self.assertEqual(self.spawn(needs_program("systemd-analyze"), "verify", unit, env=env).wait().stderr, "")
+        self.spawn("systemd-analyze", "security", "--offline=true", "--threshold=20", unit).wait()
+        self.spawn(prefix / "bin/tapegate", "check").wait()
