@@ -1,7 +1,8 @@
 # What models cost, for a million tokens. The `prices` setting lays a file of your own over this one.
 #
-# A name also covers its dated versions, such as NAME-20250929, and may hold a * for any text; the longest name that
-# fits is used. Cache prices that are left out are the input price. A model that is not listed shows no cost.
+# A name also covers its dated versions, such as NAME-20250929, and may hold a * for any text. Of those that fit,
+# yours comes before these, a whole name before one with a *, and a longer before a shorter. A file in another
+# currency replaces this one. Cache prices that are left out are the input price. A model not listed shows no cost.
 #
 # These are Anthropic's list prices for five-minute caching. Check them against your own contract.
 currency: USD

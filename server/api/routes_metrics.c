@@ -23,7 +23,9 @@ static const struct {
     {GATEWAY_RUNS_FINISHED, "finished_runs_total", "", "Tapes made final."},
     {GATEWAY_RELOADS, "reloads_total", "{result=\"loaded\"}", "Reloads of rules, secrets and certificates."},
     {GATEWAY_RELOADS_FAILED, "reloads_total", "{result=\"refused\"}", NULL},
-    {GATEWAY_CALLS_OPEN, "open_calls", "", "Calls in flight."},
+    {GATEWAY_CALLS_SPOOLED, "spooled_calls_total", "", "Calls that waited on disk for a fleet's database."},
+{GATEWAY_SPOOLED_BYTES, "spool_bytes", "", "What waits there now."},
+{GATEWAY_CALLS_OPEN, "open_calls", "", "Calls in flight."},
     {GATEWAY_QUEUED_BYTES, "recording_queue_bytes", "", "Answered calls that wait to be recorded."},
     {GATEWAY_RECORDERS_OPEN, "open_tapes", "", "Tapes whose state is in memory."},
     {GATEWAY_RECORDER_BYTES, "recording_cache_bytes", "", "The memory that they hold."},
@@ -64,6 +66,7 @@ static bool get_metrics(api_request_t *request, err_t *err)
               !has_error(status, "rules", "error"));
     add_gauge(&out, "outbox_failing", "1 while the outbox does not take tapes.",
               has_error(status, "recording", "outbox_error"));
+    add_gauge(&out, "database_away", "1 while the database cannot be read.", gateway_store_is_away(request->gateway));
     add_gauge(&out, "start_time_seconds", "When the process started.",
               json_as_double(json_get(status, "started_at"), 0));
     gateway_write_meters(request->gateway, &out);

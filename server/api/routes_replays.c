@@ -32,11 +32,6 @@ static const api_field_t tree_fields[] = {{.name = "tool_id", .type = API_TEXT, 
                                           {.name = "digest", .type = API_TEXT, .required = true},
                                           {0}};
 
-static const char *data_of(const api_request_t *request)
-{
-    return config_text(gateway_config(request->gateway), "data");
-}
-
 static bool read_options(arena_t *arena, const json_t *body, replay_options_t *options, err_t *err)
 {
     const json_t *tolerate = json_get(body, "tolerate"), *at_seq = json_get(body, "at_seq");
@@ -74,11 +69,11 @@ static bool add_replay(api_request_t *request, err_t *err)
         return false;
     if (row.finished_at == 0)
         return err_set(err, ERR_CONFLICT, "the run is still open; finish it first");
-    options.folder = store_run_folder(arena, data_of(request), row.name);
+    options.folder = gateway_run_folder(request->gateway, arena, row.name, err);
     gateway_grant_request_t grant = {.fields = api_grant_fields(arena, body),
                                      .ttl_seconds = json_as_double(json_get(body, "ttl_seconds"), 0),
                                      .actor = api_actor(request)};
-    bool ok = gateway_trusted_keys(request->gateway, arena, &trusted, err) &&
+    bool ok = options.folder && gateway_trusted_keys(request->gateway, arena, &trusted, err) &&
               gateway_provenance(arena, options.folder, &row, &trusted, &provenance, err);
     const json_t *plan =
         ok ? gateway_replay_add(request->gateway, arena, options, &row, &provenance, grant, &granted, err) : NULL;
@@ -96,7 +91,7 @@ static bool add_replay(api_request_t *request, err_t *err)
 
 static bool get_replay(api_request_t *request, err_t *err)
 {
-    const json_t *plan = replay_plan_read(request->arena, data_of(request), api_param(request, "id"), err);
+    const json_t *plan = replay_plan_read(request->arena, request->db, api_param(request, "id"), err);
     return plan && api_reply(request, 200, replay_plan_shown(request->arena, plan));
 }
 
@@ -114,11 +109,11 @@ static json_t *read_plans(api_request_t *request, int64_t limit, bool only_ended
     const char *run = api_query(request, "run");
     str_list_t ids = {0};
     if (!api_query_int(request, "limit", 1, MAX_PAGE, &limit, err) ||
-        !replay_plan_list(arena, data_of(request), &ids, err))
+        !replay_plan_list(arena, request->db, &ids, err))
         return NULL;
     json_t *plans = json_array(arena);
     for (size_t i = 0; i < ids.count && plans->count < limit; i++, arena_reset(&scratch)) {
-        const json_t *plan = replay_plan_read(&scratch, data_of(request), ids.items[i].ptr, err);
+        const json_t *plan = replay_plan_read(&scratch, request->db, ids.items[i].ptr, err);
         if (plan && (!run || str_is(json_as_str(json_get(plan, "run")), run)) && (!only_ended || has_ended(plan)))
             json_push(arena, plans, json_copy(arena, replay_plan_shown(&scratch, plan)));
     }

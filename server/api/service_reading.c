@@ -24,8 +24,9 @@ typedef struct {
 
 json_t *api_run_index(api_request_t *request, const char *run, const char **folder, err_t *err)
 {
-    *folder = store_run_folder(request->arena, config_text(gateway_config(request->gateway), "data"), run);
-    return gateway_run_index(request->gateway, request->arena, run, err);
+    json_t *index = gateway_run_index(request->gateway, request->arena, run, err);
+    *folder = index ? gateway_run_folder(request->gateway, request->arena, run, err) : NULL;
+    return *folder ? index : NULL;
 }
 
 /* An open tape grows under its reader. A final one is read against its own index, to the end. */

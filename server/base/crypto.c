@@ -9,6 +9,8 @@
 
 #include "base/fs.h"
 
+#define NONCE_BYTES 12
+#define TAG_BYTES 16
 #define KEY_FILE_LIMIT 16384
 
 static digest_t as_hex(const uint8_t bytes[SHA256_BYTES])
@@ -83,6 +85,52 @@ void crypto_random_hex(char *out, size_t digits)
     for (size_t i = 0; i < digits; i++)
         out[i] = "0123456789abcdef"[out[i] & 15];
     out[digits] = '\0';
+}
+
+static EVP_CIPHER_CTX *start_cipher(str_t secret, const void *nonce, bool encrypts)
+{
+    uint8_t key[SHA256_BYTES];
+    EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
+    sha256_bytes(str_of(hmac_sha256(secret, STR("box")).hex), key);
+    if (!cipher || !EVP_CipherInit_ex(cipher, EVP_aes_256_gcm(), NULL, key, nonce, encrypts))
+        abort();
+    crypto_wipe(key, sizeof key);
+    return cipher;
+}
+
+static void add_ciphered(buf_t *out, EVP_CIPHER_CTX *cipher, str_t bytes)
+{
+    int written = 0;
+    if (bytes.len > INT_MAX || (bytes.len > 0 && !EVP_CipherUpdate(cipher, (uint8_t *)buf_reserve(out, bytes.len), &written, (const uint8_t *)bytes.ptr, (int)bytes.len)))
+        abort();
+    out->len += (size_t)written;
+}
+
+void crypto_box(buf_t *out, str_t secret, const str_t *pieces, size_t count)
+{
+    char nonce[NONCE_BYTES], tag[TAG_BYTES];
+    crypto_random(nonce, sizeof nonce);
+    EVP_CIPHER_CTX *cipher = start_cipher(secret, nonce, true);
+    buf_add(out, (str_t){nonce, sizeof nonce});
+    for (size_t i = 0; i < count; i++)
+        add_ciphered(out, cipher, pieces[i]);
+    if (!EVP_CipherFinal_ex(cipher, (uint8_t *)tag, &(int){0}) || !EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_GET_TAG, sizeof tag, tag))
+        abort();
+    buf_add(out, (str_t){tag, sizeof tag});
+    EVP_CIPHER_CTX_free(cipher);
+}
+
+bool crypto_unbox(buf_t *out, str_t secret, str_t box)
+{
+    uint8_t unused[TAG_BYTES];
+    if (box.len < NONCE_BYTES + TAG_BYTES)
+        return false;
+    EVP_CIPHER_CTX *cipher = start_cipher(secret, box.ptr, false);
+    add_ciphered(out, cipher, str_slice(box, NONCE_BYTES, box.len - TAG_BYTES));
+    bool ok = EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_SET_TAG, TAG_BYTES, (void *)(box.ptr + box.len - TAG_BYTES)) &&
+              EVP_CipherFinal_ex(cipher, unused, &(int){0}) > 0;
+    EVP_CIPHER_CTX_free(cipher);
+    return ok;
 }
 
 static bool make_key_file(const char *path, err_t *err)

@@ -3,6 +3,7 @@
 
 #include <openssl/sha.h>
 
+#include "base/buf.h"
 #include "base/err.h"
 
 #define SHA256_BYTES 32
@@ -32,6 +33,10 @@ void crypto_random(void *out, size_t size);
 
 /* Writes `digits` random hex digits and a NUL. */
 void crypto_random_hex(char *out, size_t digits);
+
+/* AES-256-GCM under a key that is derived from `secret`. Each appends to `out`; opening gives false for any change. */
+void crypto_box(buf_t *out, str_t secret, const str_t *pieces, size_t count);
+bool crypto_unbox(buf_t *out, str_t secret, str_t box);
 
 typedef struct {
     uint8_t private_key[ED25519_KEY_BYTES], public_key[ED25519_KEY_BYTES];

@@ -66,6 +66,8 @@ static bool backup(cli_t *cli, err_t *err)
     const char *data = config_text(cli->config, "data"), *to = cli->args[0],
                *parent = cli_real_path(arena, fs_parent(arena, to));
     size_t runs = 0;
+    if (config_text(cli->config, "database.url"))
+ return err_set(err, ERR_USAGE, "a fleet's state is in PostgreSQL and the outbox; back those up with their own tools");
     if (!fs_exists(fs_join(arena, data, DB_FILE)))
         return err_set(err, ERR_NOT_FOUND, "nothing is stored in %s; give the server's --data or --config", data);
     if (fs_exists(to) || (parent && tree_is_within(parent, cli_real_path(arena, data))))
@@ -87,7 +89,7 @@ const cli_command_t cli_command_backup = {
     .summary = "Copy the data folder, also while a server runs",
     .usage = "NEW_FOLDER",
     .description = "The copy is a data folder. To restore it, stop the server and put the copy in its place. Settings, "
-                   "secrets and your own rules are not in it.",
+                   "secrets, your own rules and the working files of forks are not in it.",
     .examples =
         "tapegate backup /srv/backups/tapegate-monday\n# check it\ntapegate ls --data /srv/backups/tapegate-monday",
     .min_args = 1,

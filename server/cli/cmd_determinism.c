@@ -41,7 +41,7 @@ static bool replay_runs(cli_t *cli, json_t *plans, err_t *err)
 static bool read_plans(cli_t *cli, json_t *plans, err_t *err)
 {
     for (size_t i = 0; i < cli->arg_count; i++) {
-        json_t *plan = replay_plan_read(cli->arena, config_text(cli->config, "data"), cli->args[i], err);
+        json_t *plan = cli_store(cli, err) ? replay_plan_read(cli->arena, cli->db, cli->args[i], err) : NULL;
         if (!plan)
             return false;
         str_t status = json_as_str(json_get(plan, "status"));

@@ -142,7 +142,7 @@ static const cli_flag_t add_flags[] = {
     {.name = "calls-per-minute", .value = "N", .help = "Its rate."},
     {.name = "model",
      .value = "NAME",
-     .help = "A model that it may use; * is any text. By default, all.",
+     .help = "A model that it may use; * is any text. Give the flag once for each. By default, all.",
      .repeatable = true},
     {.name = "session-id", .value = "ID", .help = "The first half of its run's name; by default a fresh one."},
     {.name = "run-id", .value = "ID", .help = "The second half."},

@@ -47,6 +47,7 @@ static bool search_value(search_t *search, str_t who, const json_t *value, err_t
             return false;
     for (str_t rest = json_as_str(value), line; str_split(&rest, '\n', &line);) {
         pattern_match_t match;
+        line.len -= str_ends(line, STR("\r"));
         pattern_result_t result = pattern_find(search->pattern, line, 0, &match);
         if (result == PATTERN_GAVE_UP)
             return err_set(err, ERR_LIMIT, "step %zu: the pattern backtracks too much; simplify it", search->seq);
@@ -106,7 +107,7 @@ static void search_tape(search_t *search, const char *folder)
 
 static bool search_all(search_t *search, err_t *err)
 {
-    const char *data = config_text(search->cli->config, "data"), *next = NULL;
+    const char *next = NULL;
     arena_t *arena = search->cli->arena;
     db_t *db = cli_store(search->cli, err);
     do {
@@ -115,7 +116,9 @@ static bool search_all(search_t *search, err_t *err)
             !store_runs_list(db, arena, &(store_runs_page_t){next, .limit = STORE_RUNS_MAX_PAGE}, &runs, &next, err))
             return false;
         for (size_t i = 0; i < runs.count && !ferror(stdout); i++) {
-            const char *folder = store_run_folder(arena, data, runs.items[i].name);
+            const char *folder = cli_fetch_tape(search->cli, arena, runs.items[i].name, err);
+ if (!folder)
+ return false;
             /* A run that has made no call may have no tape yet. */
             if (runs.items[i].finished_at > 0 || tape_find_folder(arena, folder))
                 search_tape(search, folder);
@@ -126,7 +129,8 @@ static bool search_all(search_t *search, err_t *err)
 
 static bool grep(cli_t *cli, err_t *err)
 {
-    const char *source = arena_printf(cli->arena, "%s%s", cli_flag(cli, "ignore-case") ? "(?i)" : "", cli->args[0]);
+    const char *text = cli_flag(cli, "fixed-strings") ? arena_printf(cli->arena, "\\Q%s", arena_replace(cli->arena, str_of(cli->args[0]), STR("\\E"), STR("\\E\\\\E\\Q")).ptr) : cli->args[0];
+    const char *source = arena_printf(cli->arena, "(*UTF)(*UCP)%s%s", cli_flag(cli, "ignore-case") ? "(?i)" : "", text);
     search_t search = {.cli = cli, .pattern = pattern_compile(str_of(source), err)};
     bool ok = search.pattern && (search.bundle = rules_cli_load(cli, err)) &&
               (cli->arg_count > 1 || search_all(&search, err));
@@ -147,7 +151,7 @@ const cli_command_t cli_command_grep = {
     .description = "PATTERN is a PCRE2 pattern, tried on each line of what each step added. With no RUN, every run is "
                    "searched, newest first. It exits with 1 if nothing matches. With --json, one match a line.",
     .examples = "tapegate grep 'rm -rf'\ntapegate grep -i 'permission denied' last",
-    .flags = (const cli_flag_t[]){{.name = "ignore-case", .letter = 'i', .help = "Of ASCII letters."}, {0}},
+    .flags = (const cli_flag_t[]){{.name = "ignore-case", .letter = 'i', .help = "Take upper and lower case as the same."}, {.name = "fixed-strings", .letter = 'F', .help = "PATTERN is plain text."}, {0}},
     .min_args = 1,
     .max_args = CLI_ANY,
     .json = true,

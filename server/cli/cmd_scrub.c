@@ -45,6 +45,13 @@ static bool describe_copy(cli_t *cli, const gateway_provenance_t *origin, const 
     return true;
 }
 
+static bool command_differs(arena_t *arena, const char *one, const char *other)
+{
+    harness_command_t first, second;
+    return harness_command_read(arena, one, &first, &(err_t){0}) && harness_command_read(arena, other, &second, &(err_t){0}) &&
+           strcmp(first.digest.hex, second.digest.hex) != 0;
+}
+
 static void report(cli_t *cli, const json_t *index, const tape_rescrub_t *job)
 {
     arena_t *arena = cli->arena;
@@ -70,9 +77,9 @@ static void report(cli_t *cli, const json_t *index, const tape_rescrub_t *job)
              job->steps.count > STEPS_NAMED ? " and more" : "");
     if (job->secrets == 0)
         cli_note(
-            "to remove a value, put it in a file of the --secrets folder, or write a rule: see `tapegate rules new`");
+            "so no copy was made. To remove a value, put it in a file of the --secrets folder, or write a rule: see `tapegate rules new`");
     else
-        cli_note("the original still holds them, as may its snapshots, forks, replay plans, exports and outbox copy. "
+        cli_note("the original still holds them, as may its snapshots, forks, earlier scrubbed copies, replay plans, exports and outbox copy. "
                  "Revoke the secret, then run `tapegate rm %s`",
                  json_as_cstr(arena, json_get(json_get(index, "origin"), "run")));
 }
@@ -100,11 +107,16 @@ static bool scrub_with(cli_t *cli, const gateway_setup_t *setup, const ed25519_k
             : NULL;
     if (!index)
         return false;
+    job.secrets += job.secrets == 0 && command_differs(arena, fs_join(arena, tape.folder, ".."), staged);
     store_run_t row = cli_shelf_row(arena, index, TAPE_SEALED_TRUSTED);
+    row.started_at = tape.row.name ? tape.row.started_at : row.started_at; /* so its name puts it first, as `last` */
     row.cwd = tape.row.cwd;
     row.home = tape.row.home;
     row.delivered = false;
-    if (!cli_shelf_add(cli, staged, &row, "run.scrub", err))
+    /* A copy with nothing removed would only be one more place that holds the secret. */
+    if (job.secrets == 0)
+        job.run = json_as_cstr(arena, json_get(origin.index, "run"));
+    else if (!cli_shelf_add(cli, staged, &row, "run.scrub", err))
         return false;
     report(cli, index, &job);
     return true;
@@ -115,7 +127,7 @@ static bool scrub(cli_t *cli, err_t *err)
     ed25519_key_t key;
     const gateway_setup_t *setup = gateway_setup_load(cli->config, err);
     const char *staged =
-        setup && tape_seal_key_open(config_text(cli->config, "data"), &key, err) ? cli_shelf_stage(cli, err) : NULL;
+        setup && cli_store(cli, err) && tape_seal_key_share(cli->db, &key, err) ? cli_shelf_stage(cli, err) : NULL;
     bool ok = staged && scrub_with(cli, setup, &key, staged, err);
     crypto_wipe(&key, sizeof key);
     cli_shelf_clear(staged);

@@ -12,7 +12,7 @@
 
 typedef struct {
     cli_t *cli;
-    const char *folder;
+    const char *folder, *name; /* the name of a listed run */
     conversation_t *conversation;
     const json_t *prices;
     render_t render;
@@ -65,6 +65,9 @@ static bool show_steps(showing_t *showing, err_t *err)
         if (read == TAPE_READ_END && showing->follow && is_still_open(showing, &arena)) {
             fflush(stdout);
             clock_sleep_ms(FOLLOW_MS);
+            /* A fleet's tape is a copy here. If it cannot be renewed just now, it may be next time. */
+ if (showing->name && config_text(showing->cli->config, "database.url"))
+ cli_fetch_tape(showing->cli, &arena, showing->name, err);
             continue;
         }
         if (read != TAPE_READ_STEP)
@@ -113,6 +116,7 @@ static bool show(cli_t *cli, err_t *err)
         !cli_find_tape(cli, cli->args[0], &tape, err))
         return false;
     showing.folder = tape.folder;
+    showing.name = tape.row.name;
     showing.render.whole = showing.only || cli_flag(cli, "full");
     showing.prices = prices_load(cli->arena, cli->config, err);
     rules_bundle_t *bundle = showing.prices ? rules_cli_load(cli, err) : NULL;

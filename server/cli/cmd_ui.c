@@ -51,7 +51,7 @@ static void serve_until_stopped(cli_t *cli, const cli_local_t *local, const char
     const char *file = arena_printf(cli->arena, "%s/ui-%d.html", config_text(cli->config, "data"), (int)getpid());
     cli_print(str_of(arena_printf(cli->arena, "%s\n", url)));
     bool stopped = !cli_flag(cli, "no-browser") && open_browser(cli, file, url);
-    cli_note("the console is at that link until you press Ctrl-C");
+    cli_note("the console is at that link until you press Ctrl-C; if no browser opened, paste it into one");
     pthread_sigmask(SIG_BLOCK, stops, NULL);
     while (!stopped && sigwaitinfo(stops, NULL) < 0)
         continue;

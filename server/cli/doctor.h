@@ -22,6 +22,7 @@ typedef struct {
 void doctor_say(doctor_t *doctor, const char *check, doctor_verdict_t verdict, const char *detail, const char *remedy);
 
 /* These reach out of the machine. None sends a provider's key, or opens a decision. */
+void doctor_check_stores(doctor_t *doctor); /* PostgreSQL and S3, where they are set */
 void doctor_check_providers(doctor_t *doctor);
 void doctor_check_tower(doctor_t *doctor);
 void doctor_check_traces(doctor_t *doctor);

@@ -174,7 +174,7 @@ static bool run_agent(job_t *job, err_t *err)
 
 static const json_t *read_plan(job_t *job, err_t *err)
 {
-    return replay_plan_read(job->arena, config_text(job->cli->config, "data"),
+    return replay_plan_read(job->arena, gateway_db(job->local.gateway),
                             json_as_cstr(job->arena, json_get(job->rerun->plan, "id")), err);
 }
 
@@ -201,9 +201,7 @@ static void abandon_replay(job_t *job)
     err_t ignored;
     gateway_grant_revoke(job->local.gateway, job->granted.grant.id, NULL, &ignored);
     gateway_run_remove(job->local.gateway, job->granted.grant.run, &ignored);
-    fs_remove(replay_plan_path(job->arena, config_text(job->cli->config, "data"),
-                               json_as_cstr(job->arena, json_get(job->rerun->plan, "id"))),
-              &ignored);
+    replay_plan_remove(gateway_db(job->local.gateway), json_as_cstr(job->arena, json_get(job->rerun->plan, "id")), &ignored);
 }
 
 /* Only a fork that went live has a tape worth keeping. */

@@ -69,6 +69,7 @@ static bool add(db_t *db, void *context, err_t *err)
                        "another run here is called %s; remove it with `tapegate rm`, or use another --data", name);
     if (err->kind != ERR_NOT_FOUND || !store_run_add(db, adding->row, err) ||
         !store_audit_add(db, &(store_audit_t){adding->event, NULL, name, adding->row->extra}, err) ||
+        (db_is_shared(db) && !tape_share(db, name, fs_join(arena, adding->staged, "tape"), err)) ||
         !fs_make_folder(fs_parent(arena, folder), err))
         return false;
     adding->moved = rename(adding->staged, folder) == 0;

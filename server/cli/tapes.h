@@ -3,9 +3,10 @@
 
 #include "cli/cli.h"
 #include "store/runs.h"
+#include "tape/fetch.h"
 #include "tape/seal.h"
 
-/* The data folder's store, closed by the frame. */
+/* The data folder's store, or the fleet's, closed by the frame. */
 db_t *cli_store(cli_t *cli, err_t *err);
 
 typedef struct {
@@ -13,7 +14,9 @@ typedef struct {
     store_run_t row; /* its name is NULL unless the tape is the data folder's own */
 } cli_tape_t;
 
-/* RUN: a name, a unique prefix, `last`, or a path. */
+/* The folder of a listed run's tape, brought up to date if the tape is elsewhere. It may not exist. */
+const char *cli_fetch_tape(cli_t *cli, arena_t *arena, const char *name, err_t *err);
+/* RUN: a name, a unique prefix, `last`, a path or an s3:// URL. */
 bool cli_find_tape(cli_t *cli, const char *run, cli_tape_t *tape, err_t *err);
 
 #define CLI_TRUST_FLAG                                                                                                 \
@@ -21,7 +24,7 @@ bool cli_find_tape(cli_t *cli, const char *run, cli_tape_t *tape, err_t *err);
         .name = "trust", .value = "KEY_FILE", .help = "Also trust the seal keys in this file.", .repeatable = true     \
     }
 
-/* The data folder's, and those of --trust. */
+/* The data folder's, its fleet's, and those of --trust. */
 bool cli_trusted_keys(cli_t *cli, str_list_t *trusted, err_t *err);
 
 /* Text from a tape, made safe for a terminal. */

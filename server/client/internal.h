@@ -39,6 +39,7 @@ struct client_call {
 };
 
 struct client {
+    bool has_extras;
     CURLM *multi;
     X509_STORE *roots;
     int epoll_fd, timer_fd;

@@ -35,6 +35,7 @@ gateway_call_t *gateway_call_new(gateway_t *gateway, const gateway_head_t *head,
     if (!call->provider)
         return call;
 
+    call->id = call_id(arena, gateway->owner, call->serial);
     call->method = arena_str(arena, head->method);
     call->path = arena_str(arena, path);
     call->query = bearer_strip_query(arena, call->provider, head->query);
@@ -143,6 +144,41 @@ gateway_call_t *call_come_back(gateway_mail_t *mail)
     return NULL;
 }
 
+void call_mark(gateway_call_t *call, const char *run)
+{
+    if (call->gateway->marks && call->route->api)
+        call->ticket = marks_put(call->gateway->marks, (mark_t){call->id, run, call->grant->fields.id, call->taped.started_at, call->taped.ended_at});
+}
+
+static void mark_in_journal(gateway_call_t *call)
+{
+    call->mark = journal_mark(call->gateway->journal, JOURNAL_ANSWERED, call->grant->run, call->grant->fields.id, call->serial);
+}
+
+static void set_withheld(gateway_call_t *call, bool withheld)
+{
+    gateway_t *gateway = call->gateway;
+    if (withheld && !call->withheld)
+        TAILQ_INSERT_TAIL(&gateway->withheld, call, in_line);
+    else if (!withheld && call->withheld)
+        TAILQ_REMOVE(&gateway->withheld, call, in_line);
+    call->withheld = withheld;
+    gateway->has_withheld = !TAILQ_EMPTY(&gateway->withheld);
+}
+
+bool gateway_call_may_answer(gateway_call_t *call)
+{
+    if (!call->ticket)
+        return true;
+    /* It is in line before it looks, so that a write in between still wakes the loop. */
+    set_withheld(call, true);
+    mark_state_t state = marks_state(call->gateway->marks, call->ticket);
+    set_withheld(call, state == MARK_PENDING);
+    if (state == MARK_STUCK)
+        mark_in_journal(call);
+    return state != MARK_PENDING;
+}
+
 void gateway_call_answer(gateway_call_t *call, int status, str_t content_type, str_t content_encoding)
 {
     call->status = status;
@@ -153,8 +189,8 @@ void gateway_call_answer(gateway_call_t *call, int status, str_t content_type, s
     call->taped.answer = (tape_answer_t){.status = status,
                                          .content_type = arena_str(&call->arena, content_type),
                                          .content_encoding = arena_str(&call->arena, content_encoding)};
-    call->mark =
-        journal_mark(call->gateway->journal, JOURNAL_ANSWERED, call->grant->run, call->grant->fields.id, call->serial);
+    if (!call->ticket)
+        mark_in_journal(call);
 }
 
 void gateway_call_data(gateway_call_t *call, str_t bytes)
@@ -181,6 +217,7 @@ static void queue_for_recording(gateway_call_t *call, bool whole)
     call->queued_bytes = call->body.bytes.len + call->answer.len;
     gateway_count(gateway, GATEWAY_QUEUED_BYTES, (int64_t)call->queued_bytes);
     gateway_count(gateway, GATEWAY_CALLS_TRUNCATED, call->taped.answer.truncated);
+    call_mark(call, call->grant->run);
     call->job.run = call_record;
     workers_submit(gateway, call->grant->run, &call->job);
 }
@@ -190,6 +227,8 @@ void gateway_call_end(gateway_call_t *call, bool whole)
     gateway_t *gateway = call->gateway;
     lane_t *emptied = lane_leave(call);
     gateway_count(gateway, GATEWAY_CALLS_OPEN, -1);
+    if (call->withheld)
+        set_withheld(call, false);
     if (call->place == CALL_DELAYED)
         TAILQ_REMOVE(&gateway->delayed, call, in_line);
     if (call->place != CALL_AWAY)
@@ -202,7 +241,9 @@ void gateway_call_end(gateway_call_t *call, bool whole)
     } else if (call->answered) {
         queue_for_recording(call, whole);
     } else {
-        call_trace(call, &call->arena, &(tape_appended_t){0});
+        if (call->ticket)
+ marks_remove(gateway->marks, call->id);
+ call_trace(call, &call->arena, &(tape_appended_t){0});
         call_free(call);
     }
     lane_close(gateway, emptied);

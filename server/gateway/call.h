@@ -53,6 +53,7 @@ typedef struct {
     /* After `forward`, when the grant has ended or the run was stopped: cancel the provider's call, send `response` if
      * nothing was sent yet or else break the stream, and end the call. */
     void (*cancel)(void *context, const gateway_response_t *response);
+    void (*release)(void *context); /* see gateway_call_may_answer */
 } gateway_relay_t;
 
 /* Copies what it needs of `head`, and takes the body, which stays good until gateway_call_end. */
@@ -65,6 +66,9 @@ bool gateway_call_drops_header(const gateway_call_t *call, tape_header_t header)
 
 /* The provider's answer begins. Call it before the client gets any of it: from here the call is a step or a gap. */
 void gateway_call_answer(gateway_call_t *call, int status, str_t content_type, str_t content_encoding);
+/* After that: whether the client may have it. In a fleet it may not until the other nodes know of the call, which only a
+ * very fast provider outruns. Ask again on `release`, and every so often. */
+bool gateway_call_may_answer(gateway_call_t *call);
 void gateway_call_data(gateway_call_t *call, str_t bytes);
 
 /* A provider-shaped error for the relay's own failures, such as a 502. Good until gateway_call_end. */

@@ -2,14 +2,15 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
-#include "gateway/internal.h"
+#include "client/s3.h"
+#include "gateway/fleet.h"
 #include "tape/seal.h"
 
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#define WATCH_MS 200 /* how soon another process's change to a grant takes effect here */
+#define WATCH_MS 100 /* how soon another process's change to a grant takes effect here */
 #define KEEP_MS 1000
 #define ONLY_WHEN_POKED_MS (3600 * 1000)
 
@@ -44,7 +45,9 @@ static const char *const counter_names[GATEWAY_COUNTER_COUNT] = {
     [GATEWAY_RELOADS_FAILED] = "reloads_failed",
     [GATEWAY_GRANT_LOOKUPS] = "grant_lookups",
     [GATEWAY_WRITES_FAILED] = "writes_failed",
-    [GATEWAY_CALLS_OPEN] = "calls_open",
+    [GATEWAY_CALLS_SPOOLED] = "calls_spooled",
+[GATEWAY_SPOOLED_BYTES] = "spooled_bytes",
+[GATEWAY_CALLS_OPEN] = "calls_open",
     [GATEWAY_QUEUED_BYTES] = "queued_bytes",
     [GATEWAY_RECORDERS_OPEN] = "recorders_open",
     [GATEWAY_RECORDER_BYTES] = "recorder_bytes",
@@ -69,6 +72,7 @@ static gateway_t *gateway_new(const config_t *config)
         pthread_mutex_init(locks[i], NULL);
     thread_condition_init(&gateway->lane_closed);
     TAILQ_INIT(&gateway->delayed);
+TAILQ_INIT(&gateway->withheld);
     gateway->config = config;
     gateway->data = config_text(config, "data");
     gateway->started_at = clock_now();
@@ -121,12 +125,24 @@ static bool check_seal_key(gateway_t *gateway, err_t *err)
     return ok;
 }
 
+static bool check_outbox(gateway_t *gateway, err_t *err)
+{
+    const char *outbox = config_text(gateway->config, "outbox");
+    s3_t *s3 = s3_is_url(outbox) ? s3_open(outbox, gateway->setup->secrets, config_text(gateway->config, "ca_file"), err) : NULL;
+    bool ok = s3 || !s3_is_url(outbox) || config_blame(gateway->config, "outbox", err);
+    s3_close(s3);
+    return ok;
+}
+
 static bool open_stores(gateway_t *gateway, err_t *err)
 {
+    int64_t version = 0;
     gateway->setup = gateway_setup_load(gateway->config, err);
-    gateway->db = gateway->setup ? db_open(gateway->data, NULL, err) : NULL;
-    return gateway->db && store_bearer_key(gateway->db, &gateway->bearer_key, err) &&
-           store_grants_version(gateway->db, &gateway->grants_version, err) && check_seal_key(gateway, err);
+    gateway->db = gateway->setup ? db_open(db_options_of(gateway->config, gateway->setup->secrets), err) : NULL;
+    bool ok = gateway->db && store_bearer_key(gateway->db, &gateway->bearer_key, err) &&
+              store_grants_version(gateway->db, &version, err) && check_seal_key(gateway, err) && check_outbox(gateway, err);
+    gateway->grants_version = version;
+    return ok;
 }
 
 gateway_t *gateway_open(const config_t *config, err_t *err)
@@ -144,15 +160,20 @@ gateway_t *gateway_open(const config_t *config, err_t *err)
     gateway->tracer = tracer_open(gateway->setup->secrets, config_text(config, "ca_file"));
     for (size_t i = 0; i < rules_of(gateway->setup->bundle)->providers.count; i++)
         meters_of(&gateway->meters, rules_of(gateway->setup->bundle)->providers.items[i].head.name);
+    fleet_join(gateway);
     workers_start(gateway);
-    recovery_run(gateway);
     gateway->watcher = ticker_start("watcher", WATCH_MS, watch, gateway);
     gateway->reloader = ticker_start("reloader", ONLY_WHEN_POKED_MS, reload_tick, gateway);
+    fleet_watch(gateway);
+    recovery_run(gateway);
     return gateway;
 }
 
 void gateway_keep_house(gateway_t *gateway)
 {
+    gateway->uploader = ticker_start("uploader", KEEP_MS, uploads_tick, gateway);
+    reload_join_fleet(gateway);
+    gateway->keeps_house = true;
     gateway->keeper = ticker_start("keeper", KEEP_MS, keeper_tick, gateway);
     ticker_poke(gateway->keeper);
 }
@@ -162,13 +183,16 @@ void gateway_close(gateway_t *gateway)
     err_t err;
     gateway->closing = true;
     ticker_stop(gateway->keeper);
-    ticker_stop(gateway->reloader);
-    ticker_stop(gateway->watcher);
     if (!grants_end_owned(gateway, gateway->owner, &err)) {
         log_warn("could not finish a run; the next start will", LOG_ERR(&err));
-        journal_mark(gateway->journal, JOURNAL_FREE, "-", NULL, 0); /* keeps the file, by which we are found dead */
+        journal_keep(gateway->journal);
     }
+    fleet_stop_watching(gateway);
+    ticker_stop(gateway->uploader);
+    ticker_stop(gateway->reloader);
+    ticker_stop(gateway->watcher);
     workers_stop(gateway);
+    fleet_leave(gateway);
     gateway_poll(gateway);
     gateway_free(gateway);
 }
@@ -205,6 +229,11 @@ bool gateway_is_ready(const gateway_t *gateway)
 {
     int64_t since = gateway->store_away_since;
     return since == 0 || clock_monotonic_ms() - since <= gateway->grace_ms;
+}
+
+bool gateway_store_is_away(const gateway_t *gateway)
+{
+    return gateway->store_away_since != 0;
 }
 
 void gateway_fit_connections(gateway_t *gateway, size_t connections)
@@ -302,6 +331,7 @@ json_t *gateway_status(gateway_t *gateway, arena_t *arena)
     json_t *recording = json_set(arena, status, "recording", json_object(arena));
     json_t *counters = json_set(arena, status, "counters", json_object(arena));
     json_set(arena, status, "url", json_cstr(arena, gateway->url));
+    json_set(arena, status, "node", gateway->fleet ? json_cstr(arena, gateway->owner) : NULL);
     json_set(arena, status, "started_at", json_double(arena, gateway->started_at));
     json_set(arena, status, "providers", providers_status(gateway, setup, arena));
     json_set(arena, rules, "digest", json_cstr(arena, rules_of(setup->bundle)->digest));

@@ -1,7 +1,7 @@
 /* The core that `serve` and `record` both run: grants, runs, the workers that record them, and today's rules.
  *
  * Any thread but the event loop and the workers may call what is here, unless a function says otherwise. The loop's
- * side is in call.h. Several gateways may share one data folder. */
+ * side is in call.h. Several gateways may share one data folder, or one PostgreSQL database. */
 #pragma once
 
 #include "config/secrets.h"
@@ -10,6 +10,7 @@
 #include "scrub/scrub.h"
 #include "store/grants.h"
 #include "store/runs.h"
+#include "tape/fetch.h"
 #include "trace/trace.h"
 
 typedef struct gateway gateway_t;
@@ -39,6 +40,7 @@ db_t *gateway_db(const gateway_t *gateway);
 tracer_t *gateway_tracer(const gateway_t *gateway); /* may be NULL */
 /* Whether it takes calls: not once the store has been out of reach for longer than grants.grace. */
 bool gateway_is_ready(const gateway_t *gateway);
+bool gateway_store_is_away(const gateway_t *gateway);
 
 /* Before any call, if the port can hold fewer connections than was asked: leaves half of them to other runs. */
 void gateway_fit_connections(gateway_t *gateway, size_t connections);
@@ -89,8 +91,8 @@ str_t gateway_upstream(const config_t *config, const rules_provider_t *provider)
 bool gateway_provider_key(const config_t *config, const gateway_setup_t *setup, const rules_provider_t *provider,
                           const char *credential, str_t *key, err_t *err);
 
-/* The bundle that has this digest if it is on this machine, else NULL. Gives a reference. */
-rules_bundle_t *gateway_find_bundle(gateway_t *gateway, str_t digest);
+/* The bundle that has this digest, or today's if it was not kept. Gives a reference. NULL if the store cannot say. */
+rules_bundle_t *gateway_find_bundle(gateway_t *gateway, str_t digest, err_t *err);
 
 /* Something else that a reload renews, such as certificates. After `prepare` succeeds, `settle` says whether the whole
  * reload did. Both run on the reloading thread. */
@@ -155,6 +157,8 @@ json_t *gateway_run_finish(gateway_t *gateway, arena_t *arena, const char *run, 
 /* The index, with every call in it that this process has ended; also for a run with no step yet. */
 json_t *gateway_run_index(gateway_t *gateway, arena_t *arena, const char *run, err_t *err);
 
+/* The folder of a run's tape, which is first fetched if it is elsewhere. */
+const char *gateway_run_folder(gateway_t *gateway, arena_t *arena, const char *run, err_t *err);
 /* Sets a field of an open run's index, such as "exit_status". */
 bool gateway_run_set(gateway_t *gateway, const char *run, const char *key, const json_t *value, err_t *err);
 
@@ -189,10 +193,12 @@ typedef enum {
     GATEWAY_RELOADS_FAILED,
     GATEWAY_GRANT_LOOKUPS,
     GATEWAY_WRITES_FAILED,
+    GATEWAY_CALLS_SPOOLED,
     GATEWAY_CALLS_OPEN, /* from here on, levels and not totals */
     GATEWAY_QUEUED_BYTES,
     GATEWAY_RECORDERS_OPEN,
     GATEWAY_RECORDER_BYTES,
+    GATEWAY_SPOOLED_BYTES,
     GATEWAY_COUNTER_COUNT,
 } gateway_counter_t;
 

@@ -130,11 +130,14 @@ void grant_cache_refresh(gateway_t *gateway)
     for (size_t i = 0; i < changed.count; i++) {
         const store_grant_t *fields = &changed.items[i];
         grant_t *cached = grant_cache_find(gateway, fields->hash);
-        if (cached ? cached->fields.version < fields->version : fields->ended || fields->stopped)
+        /* A fleet's node takes them all in, since a grant's next call may come when the database is away. */
+        if (cached ? cached->fields.version < fields->version : fields->ended || fields->stopped || gateway->fleet)
             grant_cache_put(gateway, fields);
         grant_release(cached);
         gateway->grants_version = fields->version;
     }
+    if (gateway->marks && changed.count > 0)
+        marks_beat_soon(gateway->marks);
     if (now - gateway->grants_swept_at >= SWEEP_MS) {
         gateway->grants_swept_at = now;
         sweep(gateway, &arena, now);

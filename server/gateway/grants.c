@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/log.h"
-#include "gateway/internal.h"
+#include "gateway/fleet.h"
 #include "store/audit.h"
 
 #define NEVER 32503680000.0 /* the year 3000 */
@@ -211,6 +211,8 @@ bool gateway_grant_change(gateway_t *gateway, arena_t *arena, const char *id, co
     if (!ok)
         return false;
     grant_cache_put(gateway, grant);
+    if (!fleet_wait_for_grants(gateway, grant->version, err))
+        return false;
     if (change.left_run && !finish_if_left(gateway, arena, change.left_run, err))
         log_warn("could not finish a run; it will be tried again", LOG_CSTR("run", change.left_run), LOG_ERR(err));
     return true;
@@ -236,8 +238,7 @@ static bool finish_runs(gateway_t *gateway, arena_t *arena, const store_grant_t 
     if (grant->run_id && !finish_if_left(gateway, arena, grant->run, err))
         return false;
     /* The sandbox's own tape may not exist until its first call is recorded. */
-    lane_wait_until_empty(gateway, sandbox_run, config_int(gateway->config, "recording.finish_wait"));
-    if (!gateway_with_run(gateway, sandbox_run, NULL, NULL, err) ||
+    if (!runs_wait_until_idle(gateway, sandbox_run, grant->version, &(size_t){0}, err) || !gateway_with_run(gateway, sandbox_run, NULL, NULL, err) ||
         !store_runs_of_sandbox(gateway->db, arena, grant->sandbox_id, &open, err))
         return false;
     return open.count == 0 || gateway_run_finish(gateway, arena, sandbox_run, NULL, err);

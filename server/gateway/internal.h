@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "gateway/call.h"
 #include "gateway/journal.h"
+#include "gateway/marks.h"
 #include "gateway/meters.h"
 #include "gateway/stage.h"
 #include "gateway/tools.h"
@@ -18,6 +19,7 @@
 #define OLD_BUNDLES 4
 
 typedef struct worker worker_t;
+typedef struct fleet fleet_t;
 
 typedef struct job {
     void (*run)(struct job *job, worker_t *worker);
@@ -87,7 +89,12 @@ struct gateway_call {
     bool dropped;  /* the queue had no room for it */
     size_t queued_bytes;
     uint64_t serial;
+    const char *id; /* by which its entry is known */
     journal_mark_t *mark;
+
+    /* In a fleet. */
+    uint64_t ticket; /* of its shared mark, if it has one */
+    bool withheld, was_spooled;
 };
 
 struct gateway_run {
@@ -108,6 +115,9 @@ struct gateway_run {
     bool behind, finished;
     bool tainted, hook_is_off; /* as far as this process knows */
     size_t hook_calls, steps_with_results;
+    bool taint_is_owed; /* to the store, which did not take it */
+    buf_t held_marks;    /* ids, each followed by a NUL, of calls whose notes wait for a flush */
+    uint64_t deferred_in; /* the worker's round */
     int64_t used_at, flush_at;
     TAILQ_ENTRY(gateway_run) by_use, by_flush;
 };
@@ -119,6 +129,10 @@ struct worker {
     pthread_cond_t wake;
     job_t *first, **last;
     bool stopping;
+
+    job_t *deferred, **last_deferred; /* to be run again in the next round */
+    uint64_t round;
+    int64_t next_round_at;
 
     arena_t scratch; /* emptied after each job */
     map_t runs;
@@ -135,6 +149,8 @@ struct gateway {
     double started_at;
     db_t *db;
     journal_t *journal;
+    fleet_t *fleet; /* these two are NULL for a single node */
+    marks_t *marks;
     store_bearer_key_t bearer_key;
     tracer_t *tracer;
     meters_t meters;
@@ -146,7 +162,7 @@ struct gateway {
 
     worker_t *workers;
     size_t worker_count;
-    ticker_t *watcher, *keeper, *reloader;
+    ticker_t *watcher, *keeper, *reloader, *uploader;
 
     int mail_fd;
     pthread_mutex_t mail_lock;
@@ -157,7 +173,8 @@ struct gateway {
     rules_bundle_t *old_bundles[OLD_BUNDLES];
     size_t next_old_bundle;
     char *reload_error, *recording_error, *outbox_error;
-    atomic_bool has_recording_error, reload_wanted, closing;
+    atomic_bool has_recording_error, reload_wanted, closing, keeps_house;
+    atomic_int_fast64_t rules_revision; /* the fleet's that it last went by */
 
     pthread_mutex_t reload_lock;
     const gateway_reloader_t *reloaders[8];
@@ -165,7 +182,8 @@ struct gateway {
     pthread_mutex_t grants_lock; /* the loop takes it */
     map_t grants;                /* by their bearers' hashes */
     pthread_mutex_t lookup_lock; /* orders what is read from the store into `grants` */
-    int64_t grants_version, grants_swept_at;
+    int64_t grants_swept_at;
+    atomic_int_fast64_t grants_version;
     atomic_int_fast64_t store_away_since; /* 0 while it answers */
 
     pthread_mutex_t lanes_lock; /* only the loop changes lanes */
@@ -174,11 +192,12 @@ struct gateway {
 
     /* The loop's own, but for the flags. */
     uint64_t last_serial;
-    TAILQ_HEAD(, gateway_call) delayed;
-    atomic_bool has_delayed, review_posted, grants_ended;
+    TAILQ_HEAD(, gateway_call) delayed, withheld;
+    atomic_bool has_delayed, has_withheld, review_posted, grants_ended;
     gateway_mail_t review;
 
     int64_t swept_at; /* the keeper's own */
+    int64_t upload_at; /* the uploader's own */
 };
 
 static inline void gateway_count(gateway_t *gateway, gateway_counter_t counter, int64_t change)
@@ -197,7 +216,11 @@ void gateway_note_recording(gateway_t *gateway, const err_t *failure);
 
 /* setup.c, reload.c */
 void setup_save_bundle(gateway_t *gateway, const rules_bundle_t *bundle);
+const gateway_setup_t *setup_load(const config_t *config, rules_bundle_t *bundle, err_t *err); /* NULL: from the files */
 void reload_tick(void *context);
+/* A server puts its rules in force if they are new to its fleet, and else takes the fleet's. */
+void reload_join_fleet(gateway_t *gateway);
+void reload_follow_soon(gateway_t *gateway);
 
 /* grant_cache.c */
 grant_t *grant_new(const gateway_t *gateway, const store_grant_t *fields);
@@ -215,8 +238,13 @@ const char *grant_refusal(arena_t *arena, const store_grant_t *grant, int *statu
 bool seal_key_open(gateway_t *gateway, ed25519_key_t *key, err_t *err);
 bool grants_end(gateway_t *gateway, const char *id, const char *how, const char *actor, err_t *err);
 bool grants_end_owned(gateway_t *gateway, const char *owner, err_t *err);
+/* Once every node has that version of the grants (0: the newest), waits a while for the run's calls. */
+bool runs_wait_until_idle(gateway_t *gateway, const char *run, int64_t grants_version, size_t *in_flight, err_t *err);
 store_run_t run_row_of(const store_grant_t *grant, const char *name, const char *rules);
-bool runs_deliver(gateway_t *gateway, const char *run, err_t *err);
+
+/* uploads.c. A server leaves S3 to its uploader; anything else is written before this returns. */
+void uploads_add(gateway_t *gateway, const char *run);
+void uploads_tick(void *context);
 
 /* lanes.c */
 const char *lane_join(gateway_call_t *call); /* NULL, or why there is no room */
@@ -232,6 +260,7 @@ void call_proceed(gateway_call_t *call);
 void call_forward(gateway_call_t *call);
 void call_refuse(gateway_call_t *call, int status, const char *message);
 const char *call_refusal_now(gateway_call_t *call, int *status); /* by its grant's newest version */
+void call_mark(gateway_call_t *call, const char *run); /* for the rest of a fleet */
 void call_free(gateway_call_t *call);
 
 /* Runs `work` on the worker of `key`; then, on the loop, `back`, unless the call has ended. */
@@ -247,10 +276,13 @@ str_t bearer_strip_query(arena_t *arena, const rules_provider_t *provider, str_t
 void call_trace(const gateway_call_t *call, arena_t *arena, const tape_appended_t *appended);
 void call_park(gateway_call_t *call);
 void call_record(job_t *job, worker_t *worker);
-const char *call_id(arena_t *arena, const char *owner, uint64_t serial); /* by which recovery knows its entry */
+bool call_record_spooled(gateway_call_t *call, worker_t *worker); /* frees it; false if it must be tried again */
+bool call_is_next(gateway_t *gateway, mark_t call); /* whether no other node has one to write first */
+const char *call_id(arena_t *arena, const char *owner, uint64_t serial); 
 
 /* tools.c, stage_replay.c */
 void tools_watch_step(gateway_run_t *run, const gateway_call_t *call, const tape_appended_t *appended);
+bool tools_store_taint(gateway_run_t *run, err_t *err);
 bool replays_repeat_outcome(gateway_run_t *run, arena_t *arena, const store_grant_t *grant, gateway_tool_call_t *call,
                             err_t *err);
 
@@ -258,6 +290,10 @@ bool replays_repeat_outcome(gateway_run_t *run, arena_t *arena, const store_gran
 void workers_start(gateway_t *gateway);
 void workers_stop(gateway_t *gateway);
 void workers_submit(gateway_t *gateway, const char *key, job_t *job);
+/* On the worker: runs the job again in a few milliseconds. With the second, the run's later calls wait behind it. */
+void worker_defer(worker_t *worker, job_t *job);
+void run_defer(gateway_run_t *run, job_t *job);
+bool run_has_deferred(const gateway_run_t *run);
 
 /* open_run.c; on the worker that owns the run. */
 gateway_run_t *run_of(worker_t *worker, const char *name);
@@ -266,9 +302,12 @@ const char *run_safe_message(gateway_run_t *run, arena_t *arena, const err_t *er
 void run_fall_behind(gateway_run_t *run);
 void run_add_gaps(gateway_run_t *run, const char *reason, size_t count);
 bool run_flush(gateway_run_t *run, err_t *err);
+/* Tells a fleet that a call is done with, as soon as all that it caused is stored. */
+void run_release_mark(gateway_run_t *run, const char *id);
 void run_mark_finished(gateway_run_t *run);
 int64_t runs_tend(worker_t *worker, bool closing); /* gives the time at which to do it again */
 
 /* recovery.c, keeper.c */
 void recovery_run(gateway_t *gateway);
+bool recovery_add_gap(gateway_t *gateway, const char *run, const char *grant, err_t *err);
 void keeper_tick(void *context);

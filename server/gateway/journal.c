@@ -105,6 +105,11 @@ journal_mark_t *journal_mark(journal_t *journal, journal_state_t state, const ch
     return mark;
 }
 
+void journal_keep(journal_t *journal)
+{
+    journal_mark(journal, JOURNAL_FREE, "-", NULL, 0);
+}
+
 void journal_clear(journal_t *journal, journal_mark_t *mark)
 {
     if (!mark)
@@ -149,6 +154,23 @@ static bool recover_file(const char *path, const char *owner, const journal_heir
                            fs_remove(path, err));
     close(fd);
     return ok;
+}
+
+bool journal_is_in_use(const char *data)
+{
+    arena_t arena = {0};
+    str_list_t names = {0};
+    const char *folder = fs_join(&arena, data, "journal");
+    bool in_use = false;
+    fs_list(&arena, folder, &names, &(err_t){0});
+    for (size_t i = 0; i < names.count && !in_use; i++) {
+        int fd = open(fs_join(&arena, folder, names.items[i].ptr), O_RDONLY | O_CLOEXEC);
+        in_use = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) != 0;
+        if (fd >= 0)
+            close(fd);
+    }
+    arena_free(&arena);
+    return in_use;
 }
 
 bool journal_recover(const char *data, const journal_heir_t *heir, err_t *err)

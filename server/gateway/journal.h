@@ -29,6 +29,8 @@ journal_t *journal_open(const char *data, const char *owner, err_t *err);
 
 /* Removes the file if no mark is left. */
 void journal_close(journal_t *journal);
+/* Keeps the file all the same, so that the next process finds this one dead and takes over what it owned. */
+void journal_keep(journal_t *journal);
 
 /* From any thread. NULL if the journal is NULL or full: the call is then recorded without this safeguard. */
 journal_mark_t *journal_mark(journal_t *journal, journal_state_t state, const char *run, const char *grant,
@@ -41,5 +43,6 @@ typedef struct {
     void *context;
 } journal_heir_t;
 
+bool journal_is_in_use(const char *data); /* by a live process */
 /* Hands over what each dead process left. What was not taken stays for the next time. */
 bool journal_recover(const char *data, const journal_heir_t *heir, err_t *err);

@@ -14,6 +14,12 @@
 
 typedef bool (*chore_t)(gateway_t *gateway, arena_t *arena, err_t *err);
 
+static bool holds_lease(gateway_t *gateway)
+{
+    bool held = false;
+    return store_lease_take(gateway->db, LEASE, gateway->owner, LEASE_SECONDS, &held, &(err_t){0}) && held;
+}
+
 static bool expire_grants(gateway_t *gateway, arena_t *arena, err_t *err)
 {
     store_grants_t due = {0};
@@ -35,7 +41,7 @@ static bool for_each(gateway_t *gateway, const str_list_t *runs, bool (*work)(ga
                      err_t *err)
 {
     bool ok = true;
-    for (size_t i = 0; i < runs->count && !gateway->closing; i++)
+    for (size_t i = 0; i < runs->count && !gateway->closing && holds_lease(gateway); i++)
         ok &= work(gateway, runs->items[i].ptr, err);
     return ok;
 }
@@ -44,12 +50,6 @@ static bool finish_abandoned(gateway_t *gateway, arena_t *arena, err_t *err)
 {
     str_list_t runs = {0};
     return store_runs_abandoned(gateway->db, arena, &runs, err) && for_each(gateway, &runs, finish_run, err);
-}
-
-static bool deliver(gateway_t *gateway, arena_t *arena, err_t *err)
-{
-    str_list_t runs = {0};
-    return store_runs_undelivered(gateway->db, arena, &runs, err) && for_each(gateway, &runs, runs_deliver, err);
 }
 
 static bool remove_old_tapes(gateway_t *gateway, arena_t *arena, err_t *err)
@@ -61,7 +61,7 @@ static bool remove_old_tapes(gateway_t *gateway, arena_t *arena, err_t *err)
     if (runs.count > 0)
         log_info("removing tapes older than tape_days", LOG_NUM("tapes", runs.count));
     return for_each(gateway, &runs, gateway_run_remove, err) &&
-           (days == 0 || replay_plans_purge(gateway->data, clock_now() - days * DAY, err)) &&
+           (days == 0 || replay_plans_purge(gateway->db, clock_now() - days * DAY, err)) &&
            store_grants_purge(gateway->db, clock_now() - ENDED_GRANT_DAYS * DAY, err);
 }
 
@@ -71,7 +71,7 @@ static bool remove_unused_bundles(gateway_t *gateway, arena_t *arena, err_t *err
     const char *folder = fs_join(arena, gateway->data, "bundles");
     str_list_t digests = {0};
     const gateway_setup_t *setup = gateway_setup(gateway);
-    bool ok = rules_list_saved(arena, folder, &digests, err);
+    bool ok = gateway->fleet || rules_list_saved(arena, folder, &digests, err);
     for (size_t i = 0; ok && i < digests.count; i++) {
         bool used = true;
         ok = store_runs_use_rules(gateway->db, digests.items[i].ptr, &used, err) &&
@@ -80,6 +80,12 @@ static bool remove_unused_bundles(gateway_t *gateway, arena_t *arena, err_t *err
     }
     gateway_setup_release(setup);
     return ok;
+}
+
+static bool forget_copies(gateway_t *gateway, arena_t *arena, err_t *err)
+{
+    (void)arena;
+    return tape_forget_fetched(gateway->db, clock_now() - DAY, err);
 }
 
 static void run_chores(gateway_t *gateway, const chore_t *chores, size_t count)
@@ -96,19 +102,23 @@ static void run_chores(gateway_t *gateway, const chore_t *chores, size_t count)
 void keeper_tick(void *context)
 {
     static const chore_t frequent[] = {expire_grants};
-    static const chore_t rare[] = {finish_abandoned, deliver, remove_old_tapes, remove_unused_bundles};
+    static const chore_t rare[] = {finish_abandoned, remove_old_tapes, remove_unused_bundles};
     gateway_t *gateway = context;
-    bool held = false, sweeps = gateway->swept_at == 0 || clock_monotonic_ms() - gateway->swept_at >= SWEEP_MS;
+    bool sweeps = gateway->swept_at == 0 || clock_monotonic_ms() - gateway->swept_at >= SWEEP_MS;
     err_t err;
+    if (gateway->fleet && gateway_store_is_away(gateway))
+        return;
     run_chores(gateway, frequent, COUNT_OF(frequent));
     if (!sweeps)
         return;
     gateway->swept_at = clock_monotonic_ms();
     const gateway_setup_t *setup = gateway_setup(gateway);
-    setup_save_bundle(gateway, setup->bundle);
+    if (!gateway->fleet)
+        setup_save_bundle(gateway, setup->bundle);
     gateway_setup_release(setup);
     recovery_run(gateway);
-    if (store_lease_take(gateway->db, LEASE, gateway->owner, LEASE_SECONDS, &held, &err) && held) {
+    run_chores(gateway, &(chore_t){forget_copies}, 1);
+    if (holds_lease(gateway)) {
         run_chores(gateway, rare, COUNT_OF(rare));
         store_lease_release(gateway->db, LEASE, gateway->owner, &err);
     }

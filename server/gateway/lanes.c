@@ -113,11 +113,20 @@ static void release_delayed(gateway_t *gateway)
     gateway->has_delayed = false;
 }
 
+static void release_withheld(gateway_t *gateway)
+{
+    for (gateway_call_t *call = TAILQ_FIRST(&gateway->withheld), *next; call; call = next) {
+        next = TAILQ_NEXT(call, in_line);
+        call->relay->release(call->context);
+    }
+}
+
 void lanes_review(gateway_mail_t *mail)
 {
     gateway_t *gateway = CONTAINER_OF(mail, gateway_t, review);
     gateway->review_posted = false;
     if (atomic_exchange(&gateway->grants_ended, false))
         cut_ended(gateway);
+    release_withheld(gateway);
     release_delayed(gateway);
 }

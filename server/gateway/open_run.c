@@ -3,7 +3,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/mem.h"
-#include "gateway/internal.h"
+#include "gateway/fleet.h"
 
 #include <stdlib.h>
 
@@ -107,18 +107,6 @@ static bool find_row(gateway_run_t *run, arena_t *arena, store_run_t *row, err_t
     return ok;
 }
 
-static rules_bundle_t *bundle_of(gateway_t *gateway, const store_run_t *row)
-{
-    rules_bundle_t *bundle = gateway_find_bundle(gateway, str_of(row->rules));
-    if (bundle)
-        return bundle;
-    log_warn("the rules that a run began with are gone; it goes on with today's", LOG_CSTR("run", row->name));
-    const gateway_setup_t *setup = gateway_setup(gateway);
-    bundle = rules_retain(setup->bundle);
-    gateway_setup_release(setup);
-    return bundle;
-}
-
 static bool open_recorder(gateway_run_t *run, err_t *err)
 {
     gateway_t *gateway = run->worker->gateway;
@@ -128,7 +116,7 @@ static bool open_recorder(gateway_run_t *run, err_t *err)
         return false;
     if (row.finished_at > 0)
         return err_set(err, ERR_CONFLICT, "the run %s is finished", run->name);
-    tape_run_t tape = {.folder = store_run_folder(arena, gateway->data, run->name),
+    tape_run_t tape = {.db = gateway->fleet ? gateway->db : NULL, .folder = store_run_folder(arena, gateway->data, run->name),
                        .run = run->name,
                        .session_id = row.session_id,
                        .run_id = row.run_id,
@@ -139,9 +127,11 @@ static bool open_recorder(gateway_run_t *run, err_t *err)
                        .cwd = row.cwd,
                        .home = row.home,
                        .started_at = row.started_at,
-                       .bundle = bundle_of(gateway, &row),
+                       .bundle = gateway_find_bundle(gateway, str_of(row.rules), err),
                        .extra = row.extra};
-    run->recorder = tape_recorder_open(&tape, err);
+    if (tape.bundle && !str_is(str_of(row.rules), rules_of(tape.bundle)->digest))
+        log_warn("the rules that a run began with are gone; it goes on with today's", LOG_CSTR("run", row.name));
+    run->recorder = tape.bundle ? tape_recorder_open(&tape, err) : NULL;
     rules_release(tape.bundle);
     if (!run->recorder)
         return false;
@@ -177,6 +167,9 @@ static void catch_up(gateway_run_t *run)
     if (!run->behind)
         return;
     run->behind = false;
+    for (str_t ids = buf_str(&run->held_marks), id; ids.len > 0 && str_split(&ids, '\0', &id);)
+        marks_remove(run->worker->gateway->marks, id.ptr);
+    buf_free(&run->held_marks);
     journal_clear(run->worker->gateway->journal, run->mark);
     run->mark = NULL;
     TAILQ_REMOVE(&run->worker->by_flush, run, by_flush);
@@ -186,7 +179,8 @@ void run_add_gaps(gateway_run_t *run, const char *reason, size_t count)
 {
     run_fall_behind(run);
     gateway_count(run->worker->gateway, GATEWAY_GAPS, (int64_t)count);
-    if (run->mark)
+    /* A fleet's marks stand for them meanwhile, where the database has taken those. */
+    if (run->mark && (!run->worker->gateway->fleet || !fleet_is_settled(run->worker->gateway)))
         run->mark->gaps += (uint32_t)count;
     if (run->recorder)
         tape_recorder_add_gap(run->recorder, reason, count);
@@ -222,7 +216,7 @@ bool run_flush(gateway_run_t *run, err_t *err)
 {
     if (!run->behind)
         return true;
-    if (!gateway_run_recorder(run, err) || !tape_recorder_flush(run->recorder, err)) {
+    if (!gateway_run_recorder(run, err) || !tools_store_taint(run, err) || !tape_recorder_flush(run->recorder, err)) {
         if (err->kind != ERR_CONFLICT && (run->recorder || err->kind != ERR_NOT_FOUND))
             return false;
         run_mark_finished(run);
@@ -234,6 +228,19 @@ bool run_flush(gateway_run_t *run, err_t *err)
                              err))
         log_debug("could not update a run's summary", LOG_CSTR("run", run->name), LOG_ERR(err));
     return true;
+}
+
+void run_release_mark(gateway_run_t *run, const char *id)
+{
+    if (!run->worker->gateway->fleet)
+        return;
+    if (!run->taint_is_owed && run->unopened_gaps == 0 && !(run->recorder && tape_recorder_has_notes(run->recorder))) {
+        marks_remove(run->worker->gateway->marks, id);
+        return;
+    }
+    run_fall_behind(run);
+    buf_add(&run->held_marks, (str_t){id, strlen(id) + 1});
+    run_flush(run, &(err_t){0});
 }
 
 /* Its journal mark, if it still has one, stays for recovery. */
@@ -252,6 +259,7 @@ static void put_away(gateway_run_t *run)
     scrub_redactor_release(run->redactor);
     grant_release(run->grant);
     arena_free(&run->bearer_arena);
+    buf_free(&run->held_marks);
     free(run->name);
     free(run);
 }

@@ -1,6 +1,8 @@
 /* Letting the stages read a call before it goes on. */
+#include "base/clock.h"
 #include "base/log.h"
-#include "gateway/internal.h"
+#include "gateway/fleet.h"
+#include "store/nodes.h"
 
 void gateway_refuse(gateway_parked_t *call, int status, const char *message)
 {
@@ -15,6 +17,20 @@ int gateway_stopping_status(const gateway_parked_t *call, int usual)
     return harness ? harness->miss_status : usual;
 }
 
+/* Whether a stage needs to know of an answer that is not yet recorded, as may be the case in a fleet. */
+static bool lacks_answers(const gateway_call_t *call)
+{
+    gateway_t *gateway = call->gateway;
+    gateway_run_t *run = call->parked.run;
+    double began = call->taped.started_at;
+    bool counts = false, found = true;
+    for (size_t i = 0; gateway->fleet && i < gateway->stage_count; i++)
+        counts |= gateway->stages[i]->counts_answers && gateway->stages[i]->counts_answers(&call->grant->fields);
+    return counts && (run_has_deferred(run) || spool_holds(run) ||
+                      !store_calls_precede(gateway->db, run->name, gateway->owner, began + FLEET_DECISION_LAG, began + FLEET_DECISION_LAG,
+                                           clock_now() - began < FLEET_DECISION_LAG, &found, &(err_t){0}) || found);
+}
+
 static void decide(job_t *job, worker_t *worker)
 {
     gateway_call_t *call = CONTAINER_OF(job, gateway_call_t, job);
@@ -23,6 +39,13 @@ static void decide(job_t *job, worker_t *worker)
     err_t err;
     parked->run = run_of_call(worker, call->grant->run, call);
     parked->scratch = &worker->scratch;
+    if (lacks_answers(call)) {
+        if (fleet_is_settled(gateway) && clock_now() - call->taped.started_at < FLEET_PATIENCE) {
+            worker_defer(worker, job);
+            return;
+        }
+        gateway_refuse(parked, 503, "this grant's earlier calls are not counted yet; try again");
+    }
     for (size_t i = 0; i < gateway->stage_count && parked->verdict == GATEWAY_FORWARD; i++) {
         parked->state = &parked->run->states[i];
         if (!(call->grant->stages & (1U << i)) || !gateway->stages[i]->decide ||

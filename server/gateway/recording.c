@@ -1,8 +1,16 @@
-/* An answered call becomes a step or a gap. This is the one place where that is decided. */
+/* An answered call becomes a step or a gap, or in a fleet waits its turn. This is the one place where that is decided. */
+#include <string.h>
+
+#include "base/clock.h"
 #include "base/log.h"
-#include "gateway/internal.h"
+#include "gateway/fleet.h"
+#include "store/nodes.h"
+#include "store/tapes.h"
 
 #define QUEUE_FULL "the recording queue was full"
+#define BYTES_PER_TOKEN 4
+#define WAIT_IN_MEMORY 1.0 /* seconds, for an earlier call on another node; then it waits in the spool */
+#define WAIT_FOR_ORDER 60.0
 
 static const char *gap_reason(const err_t *err)
 {
@@ -24,17 +32,36 @@ static tape_tokens_t tokens_of(const gateway_call_t *call, arena_t *arena)
     return tape_usage_tokens(api, tape_usage(arena, api, tape_parse_answer(arena, &call->taped.answer, &ignored)));
 }
 
+/* Of a call whose commit went through unheard. What it added is not known, so all of its list is read for taint. */
+static tape_appended_t as_appended(const gateway_call_t *call, arena_t *arena)
+{
+    const rules_delta_t *rule = rules_find_delta(call->setup->bundle, call->taped.request.api, call->grant->fields.harness);
+    json_t *added = json_array(arena);
+    str_t body = STR("");
+    tape_request_body(arena, &call->taped.request, &body, &(err_t){0});
+    const json_t *items = rule ? json_get(tape_parse_value(arena, body), rule->list) : NULL;
+    for (size_t i = 0; json_is(items, JSON_ARRAY) && i < items->count; i++)
+        json_push(arena, added, json_raw(arena, json_text(arena, items->items[i])));
+    return (tape_appended_t){.tokens = tokens_of(call, arena), .added = added};
+}
+
 static bool append(gateway_run_t *run, gateway_call_t *call, tape_appended_t *appended, err_t *err)
 {
-    gateway_t *gateway = call->gateway;
     arena_t *arena = &run->worker->scratch;
     tape_recorder_t *recorder = gateway_run_recorder(run, err);
+    bool written = false;
     if (!recorder || call->dropped) {
         appended->tokens = tokens_of(call, arena);
         return recorder && err_set(err, ERR_UNAVAILABLE, QUEUE_FULL);
     }
+    if (call->was_spooled && !store_tape_has_call(call->gateway->db, call->id, &written, err))
+        return false;
+    if (written) {
+        *appended = as_appended(call, arena);
+        return true;
+    }
     json_t *extra = call->parked.extra ? json_copy_shallow(arena, call->parked.extra) : json_object(arena);
-    json_set(arena, extra, "call", json_cstr(arena, call_id(arena, gateway->owner, call->serial)));
+    json_set(arena, extra, "call", json_cstr(arena, call->id));
     call->taped.extra = extra;
     if (call->mark) {
         call->mark->steps = (uint32_t)tape_recorder_steps(recorder);
@@ -52,10 +79,43 @@ static void count_tokens(gateway_call_t *call, gateway_run_t *run, tape_tokens_t
     gateway_count(gateway, GATEWAY_OUTPUT_TOKENS, tokens.output);
     gateway_count(gateway, GATEWAY_CACHE_READ_TOKENS, tokens.cache_read);
     gateway_count(gateway, GATEWAY_CACHE_WRITE_TOKENS, tokens.cache_write);
+    /* Or a client could spend without end by asking for no usage. */
+    if (tokens.input + tokens.output == 0 && call->taped.answer.status / 100 == 2)
+ tokens.input = (int64_t)(call->taped.request.body.len + call->taped.answer.body.len) / BYTES_PER_TOKEN;
     for (size_t i = 0; i < gateway->stage_count; i++) {
         if ((call->grant->stages & (1U << i)) && gateway->stages[i]->answered)
             gateway->stages[i]->answered(run, &run->states[i], &call->grant->fields, &tokens);
     }
+}
+
+static void let_go(gateway_call_t *call)
+{
+    gateway_t *gateway = call->gateway;
+    journal_clear(gateway->journal, call->mark);
+    gateway_count(gateway, GATEWAY_QUEUED_BYTES, -(int64_t)call->queued_bytes);
+    call_free(call);
+    if (gateway->has_delayed && !gateway_queue_is_busy(gateway))
+        lanes_review_soon(gateway);
+}
+
+/* With a `failure` it is a gap. */
+static void conclude(gateway_call_t *call, gateway_run_t *run, const tape_appended_t *appended, err_t *failure)
+{
+    gateway_t *gateway = call->gateway;
+    if (failure) {
+        const char *reason = call->dropped ? QUEUE_FULL : gap_reason(failure);
+        err_format(failure, failure->kind, "%s", run_safe_message(run, &run->worker->scratch, failure));
+        log_error("could not record a call; its tape has a gap", LOG_CSTR("run", run->name), LOG_ERR(failure));
+        run_add_gaps(run, reason, 1);
+    } else {
+        tools_watch_step(run, call, appended);
+        gateway_count(gateway, GATEWAY_STEPS, 1);
+    }
+    gateway_note_recording(gateway, failure);
+    count_tokens(call, run, appended->tokens);
+    run_release_mark(run, call->id);
+    call_trace(call, &run->worker->scratch, appended);
+    let_go(call);
 }
 
 static void record_late(job_t *job, worker_t *worker);
@@ -64,52 +124,88 @@ static void record_late(job_t *job, worker_t *worker);
 static void move_to_sandbox(gateway_call_t *call)
 {
     journal_mark_t *old = call->mark;
-    call->mark = journal_mark(call->gateway->journal, JOURNAL_ANSWERED, call->grant->sandbox_run,
-                              call->grant->fields.id, call->serial);
+    call->mark = old ? journal_mark(call->gateway->journal, JOURNAL_ANSWERED, call->grant->sandbox_run,
+                                    call->grant->fields.id, call->serial)
+                     : NULL;
     journal_clear(call->gateway->journal, old);
+    call_mark(call, call->grant->sandbox_run);
     call->job.run = record_late;
     workers_submit(call->gateway, call->grant->sandbox_run, &call->job);
 }
 
-static void record_on(gateway_call_t *call, gateway_run_t *run)
+/* False, with the call still the caller's, if a fleet's database is away. */
+static bool record_on(gateway_call_t *call, gateway_run_t *run)
 {
-    gateway_t *gateway = call->gateway;
     tape_appended_t appended = {0};
     err_t err;
-    if (append(run, call, &appended, &err)) {
-        tools_watch_step(run, call, &appended);
-        gateway_count(gateway, GATEWAY_STEPS, 1);
-        gateway_note_recording(gateway, NULL);
-    } else if (err.kind == ERR_CONFLICT && strcmp(run->name, call->grant->sandbox_run) != 0) {
+    bool ok = append(run, call, &appended, &err);
+    if (!ok && err.kind == ERR_UNAVAILABLE && call->gateway->fleet && !call->dropped) {
+        fleet_unsettle(call->gateway);
+        return false;
+    }
+    if (!ok && err.kind == ERR_CONFLICT && strcmp(run->name, call->grant->sandbox_run) != 0) {
         run_mark_finished(run);
         move_to_sandbox(call);
-        return;
     } else {
-        const char *reason = call->dropped ? QUEUE_FULL : gap_reason(&err);
-        err_format(&err, err.kind, "%s", run_safe_message(run, &run->worker->scratch, &err));
-        log_error("could not record a call; its tape has a gap", LOG_CSTR("run", run->name), LOG_ERR(&err));
-        gateway_note_recording(gateway, &err);
-        run_add_gaps(run, reason, 1);
+        conclude(call, run, &appended, ok ? NULL : &err);
     }
-    journal_clear(gateway->journal, call->mark);
-    count_tokens(call, run, appended.tokens);
-    call_trace(call, &run->worker->scratch, &appended);
-    gateway_count(gateway, GATEWAY_QUEUED_BYTES, -(int64_t)call->queued_bytes);
-    call_free(call);
-    if (gateway->has_delayed && !gateway_queue_is_busy(gateway))
-        lanes_review_soon(gateway);
+    return true;
+}
+
+bool call_is_next(gateway_t *gateway, mark_t call)
+{
+    double now = clock_now(), waited = now - call.ended_at;
+    bool behind = false;
+    if (!store_calls_precede(gateway->db, call.run, gateway->owner, call.started_at, call.ended_at,
+                             waited < FLEET_RECORDER_LAG, &behind, &(err_t){0}))
+        fleet_unsettle(gateway);
+    return fleet_is_settled(gateway) &&
+           (!behind || (waited > WAIT_FOR_ORDER && fleet_settled_seconds(gateway) > WAIT_FOR_ORDER));
+}
+
+/* An agent's next call may end on one node before another has written the call that it follows. */
+static void record_in_turn(gateway_call_t *call, gateway_run_t *run)
+{
+    gateway_t *gateway = call->gateway;
+    mark_t mark = {call->id, run->name, NULL, call->taped.started_at, call->taped.ended_at};
+    err_t err;
+    if (!gateway->fleet || call->dropped) {
+        record_on(call, run);
+        return;
+    }
+    if (run_has_deferred(run)) {
+        run_defer(run, &call->job);
+        return;
+    }
+    bool in_memory = fleet_is_settled(gateway) && !spool_holds(run), is_next = in_memory && call_is_next(gateway, mark);
+    if (is_next && record_on(call, run))
+        return;
+    if (in_memory && fleet_is_settled(gateway) && clock_now() - mark.ended_at < WAIT_IN_MEMORY)
+        run_defer(run, &call->job);
+    else if (spool_add(run, call, &err))
+        let_go(call);
+    else
+        conclude(call, run, &(tape_appended_t){.tokens = tokens_of(call, &run->worker->scratch)}, &err);
 }
 
 static void record_late(job_t *job, worker_t *worker)
 {
     gateway_call_t *call = CONTAINER_OF(job, gateway_call_t, job);
-    record_on(call, run_of_call(worker, call->grant->sandbox_run, call));
+    record_in_turn(call, run_of_call(worker, call->grant->sandbox_run, call));
 }
 
 void call_record(job_t *job, worker_t *worker)
 {
     gateway_call_t *call = CONTAINER_OF(job, gateway_call_t, job);
-    record_on(call, run_of_call(worker, call->grant->run, call));
+    record_in_turn(call, run_of_call(worker, call->grant->run, call));
+}
+
+bool call_record_spooled(gateway_call_t *call, worker_t *worker)
+{
+    bool done = record_on(call, run_of_call(worker, call->grant->run, call));
+    if (!done)
+        call_free(call);
+    return done;
 }
 
 const char *call_id(arena_t *arena, const char *owner, uint64_t serial)

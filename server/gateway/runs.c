@@ -1,9 +1,7 @@
 /* What can be done to a run from outside its worker. */
-#include "base/fs.h"
 #include "base/log.h"
-#include "gateway/internal.h"
+#include "gateway/fleet.h"
 #include "store/audit.h"
-#include "tape/outbox.h"
 #include "tape/reader.h"
 #include "tape/seal.h"
 
@@ -42,14 +40,14 @@ static bool turn_grants_away(db_t *db, void *context, err_t *err)
 
 bool seal_key_open(gateway_t *gateway, ed25519_key_t *key, err_t *err)
 {
-    return tape_seal_key_open(gateway->data, key, err);
+    return tape_seal_key_share(gateway->db, key, err);
 }
 
 static bool make_final(gateway_run_t *run, task_t *task, err_t *err)
 {
     gateway_t *gateway = task->gateway;
     store_run_t row;
-    if (!gateway_run_recorder(run, err))
+    if (!gateway_run_recorder(run, err) || !tape_recorder_catch_up(run->recorder, err) || !tools_store_taint(run, err))
         return false;
     for (size_t i = 0; i < gateway->stage_count; i++) {
         if (gateway->stages[i]->finish && !gateway->stages[i]->finish(run, &run->states[i], err))
@@ -72,7 +70,19 @@ static bool make_final(gateway_run_t *run, task_t *task, err_t *err)
 
 static json_t *stored_index(const task_t *task, err_t *err)
 {
-    return tape_read_index(task->arena, store_run_folder(task->arena, task->gateway->data, task->run), err);
+    gateway_t *gateway = task->gateway;
+    const gateway_setup_t *setup = gateway_setup(gateway);
+    json_t *index = tape_fetch_index(&(tape_sources_t){gateway->config, gateway->db, setup->secrets}, task->arena, task->run, err);
+    gateway_setup_release(setup);
+    return index;
+}
+
+const char *gateway_run_folder(gateway_t *gateway, arena_t *arena, const char *run, err_t *err)
+{
+    const gateway_setup_t *setup = gateway_setup(gateway);
+    const char *folder = tape_fetch(&(tape_sources_t){gateway->config, gateway->db, setup->secrets}, arena, run, err);
+    gateway_setup_release(setup);
+    return folder;
 }
 
 static bool finish_on_worker(gateway_run_t *run, void *context, err_t *err)
@@ -85,16 +95,13 @@ static bool finish_on_worker(gateway_run_t *run, void *context, err_t *err)
     return task->index && store_run_summarize(task->gateway->db, task->index, true, err);
 }
 
-bool runs_deliver(gateway_t *gateway, const char *run, err_t *err)
+bool runs_wait_until_idle(gateway_t *gateway, const char *run, int64_t grants_version, size_t *in_flight, err_t *err)
 {
-    arena_t arena = {0};
-    const char *outbox = config_text(gateway->config, "outbox");
-    bool ok = (!outbox || tape_outbox_write(outbox, store_run_folder(&arena, gateway->data, run), err)) &&
-              store_run_set_delivered(gateway->db, run, err);
-    if (outbox)
-        gateway_note(gateway, &gateway->outbox_error, ok ? NULL : err->message);
-    arena_free(&arena);
-    return ok;
+    int64_t ms = config_int(gateway->config, "recording.finish_wait");
+    if (gateway->fleet)
+        return fleet_wait_for_grants(gateway, grants_version, err) && fleet_wait_until_idle(gateway, run, ms, in_flight, err);
+    *in_flight = lane_wait_until_empty(gateway, run, ms);
+    return true;
 }
 
 json_t *gateway_run_finish(gateway_t *gateway, arena_t *arena, const char *run, const json_t *untrusted_reasons,
@@ -108,13 +115,12 @@ json_t *gateway_run_finish(gateway_t *gateway, arena_t *arena, const char *run, 
         return stored_index(&task, err);
     if (!change_grants(&task, turn_grants_away, err))
         return NULL;
-    task.in_flight = lane_wait_until_empty(gateway, run, config_int(gateway->config, "recording.finish_wait"));
-    if (!gateway_with_run(gateway, run, finish_on_worker, &task, err))
+    if (!runs_wait_until_idle(gateway, run, 0, &task.in_flight, err) ||
+ !gateway_with_run(gateway, run, finish_on_worker, &task, err))
         return NULL;
     log_info("finished a run", LOG_CSTR("run", run), LOG_NUM("steps", json_as_int(json_get(task.index, "entries"), 0)),
              LOG_NUM("gaps", tape_count_gaps(task.index)));
-    if (!runs_deliver(gateway, run, err))
-        log_warn("could not write a tape to the outbox; a server will try again", LOG_CSTR("run", run), LOG_ERR(err));
+    uploads_add(gateway, run);
     return task.index;
 }
 
@@ -122,6 +128,9 @@ static bool index_on_worker(gateway_run_t *run, void *context, err_t *err)
 {
     task_t *task = context;
     err_t unwritten;
+    /* In a fleet, others may have written steps that no index has yet. */
+    if (task->gateway->fleet && gateway_run_recorder(run, err) && !tape_recorder_catch_up(run->recorder, err) && err->kind != ERR_CONFLICT)
+        return false;
     if (run_flush(run, &unwritten) && (task->index = stored_index(task, err)) != NULL)
         return true;
     tape_recorder_t *recorder = gateway_run_recorder(run, err);
@@ -138,6 +147,7 @@ json_t *gateway_run_index(gateway_t *gateway, arena_t *arena, const char *run, e
         return NULL;
     if (row.finished_at > 0)
         return stored_index(&task, err);
+    fleet_wait_for_steps(gateway, run, FLEET_DECISION_LAG);
     return gateway_with_run(gateway, run, index_on_worker, &task, err) ? task.index : NULL;
 }
 

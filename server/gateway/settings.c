@@ -1,3 +1,4 @@
+#include "client/s3.h"
 #include "gateway/gateway.h"
 
 static bool check_url(const json_t *value, err_t *err)
@@ -47,7 +48,10 @@ static bool check_credentials(const json_t *value, err_t *err)
 
 static bool check_outbox(const json_t *value, err_t *err)
 {
-    return !str_contains(json_as_str(value), STR("://")) || err_set(err, ERR_USAGE, "the outbox is a folder");
+    str_t text = json_as_str(value);
+    if (str_starts(text, STR(S3_SCHEME)))
+ return s3_check_url(text, err);
+ return !str_contains(text, STR("://")) || err_set(err, ERR_USAGE, "the outbox is a folder, or s3://BUCKET/PREFIX");
 }
 
 const config_setting_t gateway_settings[] = {
@@ -82,7 +86,7 @@ const config_setting_t gateway_settings[] = {
      .variable = "TAPEGATE_OUTBOX",
      .type = CONFIG_TEXT,
      .example = "/srv/outbox",
-     .help = "A folder where finished tapes are also written, under v1/tapes/{date}/<run>/tape/.",
+     .help = "A folder or s3://BUCKET/PREFIX where finished tapes are also written, under v1/tapes/{date}/<run>/tape/.",
      .check = check_outbox},
     {.key = "tape_days",
      .flag = "tape-days",
@@ -122,7 +126,7 @@ const config_setting_t gateway_settings[] = {
      .type = CONFIG_INT,
      .fallback = "0",
      .max = 256,
-     .help = "How many threads record. 0 is one for each processor, from 2 to 16."},
+     .help = "How many threads record. 0 is one for each processor, from 2 to 16; in a fleet at least 8."},
     {.key = "recording.queue",
      .flag = "recording-queue",
      .type = CONFIG_SIZE,

@@ -1,11 +1,12 @@
 /* Today's rules, secrets and registry, loaded and checked together. */
 #include "base/clock.h"
-#include "base/fs.h"
 #include "base/log.h"
 #include "base/mem.h"
+#include "client/s3.h"
 #include "config/shipped.h"
 #include "gateway/internal.h"
 #include "governance/governance.h"
+#include "store/shared.h"
 #include "tape/prices.h"
 
 #include <stdlib.h>
@@ -41,6 +42,13 @@ static void make_redactor(setup_t *setup, const config_t *config)
     for (size_t i = 0; i < COUNT_OF(own_secrets); i++)
         LIST_PUSH(arena, names, str_of(own_secrets[i]));
     config_secret_names(config, arena, names);
+    /* Where the gateway has no use for these, they are the agent's own. */
+    for (const char *const *name = s3_secret_names; s3_is_url(config_text(config, "outbox")) && *name; name++)
+        LIST_PUSH(arena, names, str_of(*name));
+    if (config_text(config, "database.url")) {
+        LIST_PUSH(arena, names, STR(DB_PASSWORD_SECRET));
+        LIST_PUSH(arena, names, STR("TAPEGATE_DATABASE"));
+    }
 
     for (size_t i = 0; i < names->count; i++)
         LIST_PUSH(arena, &redacted, names->items[i]);
@@ -74,12 +82,12 @@ const rules_provider_t *gateway_find_provider(const rules_bundle_t *bundle, str_
     return NULL;
 }
 
-static bool load(setup_t *setup, const config_t *config, err_t *err)
+static bool load(setup_t *setup, const config_t *config, rules_bundle_t *bundle, err_t *err)
 {
     gateway_setup_t *shown = &setup->shown;
     const char *tree = config_text(config, "rules");
     tree = tree ? tree : shipped_path(&setup->arena, "lua", err);
-    shown->bundle = tree ? rules_load(tree, config_text(config, "site_rules"), err) : NULL;
+    shown->bundle = bundle ? rules_retain(bundle) : tree ? rules_load(tree, config_text(config, "site_rules"), err) : NULL;
     shown->secrets = shown->bundle ? secrets_load(config_text(config, "secrets"), err) : NULL;
     shown->registry = shown->secrets ? harness_registry_load(config_text(config, "registry"), err) : NULL;
     shown->prices = shown->registry ? prices_load(&setup->arena, config, err) : NULL;
@@ -90,10 +98,15 @@ static bool load(setup_t *setup, const config_t *config, err_t *err)
 
 const gateway_setup_t *gateway_setup_load(const config_t *config, err_t *err)
 {
+    return setup_load(config, NULL, err);
+}
+
+const gateway_setup_t *setup_load(const config_t *config, rules_bundle_t *bundle, err_t *err)
+{
     setup_t *setup = NEW(setup_t);
     setup->references = 1;
     setup->shown.loaded_at = clock_now();
-    if (!load(setup, config, err)) {
+    if (!load(setup, config, bundle, err)) {
         gateway_setup_release(&setup->shown);
         return NULL;
     }
@@ -164,11 +177,9 @@ bool gateway_provider_key(const config_t *config, const gateway_setup_t *setup, 
 
 void setup_save_bundle(gateway_t *gateway, const rules_bundle_t *bundle)
 {
-    arena_t arena = {0};
     err_t err;
-    if (!rules_save(bundle, fs_join(&arena, gateway->data, "bundles"), &err))
+    if (!store_bundle_save(gateway->db, bundle, &err))
         log_warn("could not keep a copy of the rules", LOG_ERR(&err));
-    arena_free(&arena);
 }
 
 static rules_bundle_t *find_loaded(gateway_t *gateway, str_t digest)
@@ -183,19 +194,22 @@ static rules_bundle_t *find_loaded(gateway_t *gateway, str_t digest)
     return found;
 }
 
-rules_bundle_t *gateway_find_bundle(gateway_t *gateway, str_t digest)
+rules_bundle_t *gateway_find_bundle(gateway_t *gateway, str_t digest, err_t *err)
 {
     rules_bundle_t *bundle = find_loaded(gateway, digest);
-    if (bundle || !digest.ptr)
+    if (bundle)
         return bundle;
-    arena_t arena = {0};
-    err_t err;
-    bundle = rules_load_saved(fs_join(&arena, gateway->data, "bundles"), digest, &err);
-    arena_free(&arena);
-    if (!bundle) {
-        if (err.kind != ERR_NOT_FOUND)
-            log_warn("could not load a kept copy of the rules", LOG_ERR(&err));
+    err->kind = ERR_NOT_FOUND;
+    bundle = digest.ptr ? store_bundle_load(gateway->db, digest, err) : NULL;
+    if (!bundle && err->kind == ERR_UNAVAILABLE && gateway->fleet)
         return NULL;
+    if (!bundle) {
+        if (err->kind != ERR_NOT_FOUND)
+            log_warn("could not load a kept copy of the rules", LOG_ERR(err));
+        const gateway_setup_t *setup = gateway_setup(gateway);
+        bundle = rules_retain(setup->bundle);
+        gateway_setup_release(setup);
+        return bundle;
     }
     pthread_mutex_lock(&gateway->setup_lock);
     rules_bundle_t **slot = &gateway->old_bundles[gateway->next_old_bundle++ % OLD_BUNDLES], *evicted = *slot;

@@ -38,6 +38,7 @@ typedef struct {
 typedef struct {
     int order;                                 /* lower goes first */
     bool (*wants)(const store_grant_t *grant); /* on any thread; it looks at nothing but the grant */
+    bool (*counts_answers)(const store_grant_t *grant); /* then `decide` waits for those that other nodes relayed */
     /* A failure refuses the call, so the provider is never reached. */
     bool (*decide)(gateway_parked_t *call, err_t *err);
     /* After each answered call on a recorded route, be it a step or a gap. */

@@ -5,6 +5,7 @@
 #include "gateway/stage.h"
 #include "json/scan.h"
 #include "store/spending.h"
+#include "tape/prices.h"
 
 #include <fnmatch.h>
 #include <math.h>
@@ -16,6 +17,11 @@
 static bool is_metered(const store_grant_t *grant)
 {
     return json_count(json_get(grant->options, "budget")) > 0 || json_get(grant->options, "calls_per_minute");
+}
+
+static bool counts_answers(const store_grant_t *grant)
+{
+    return json_get(json_get(grant->options, "budget"), "tokens") != NULL;
 }
 
 static bool wants(const store_grant_t *grant)
@@ -50,7 +56,8 @@ static bool check_model(gateway_parked_t *call, const json_t *allowed, err_t *er
     }
     const char *name = model.len <= TAPE_MAX_MODEL_BYTES ? json_as_cstr(arena, json_string_ref(arena, model)) : NULL;
     for (size_t i = 0; name && i < json_count(allowed); i++) {
-        if (fnmatch(json_as_cstr(arena, json_at(allowed, i)), name, 0) == 0)
+        const char *pattern = json_as_cstr(arena, json_at(allowed, i));
+ if (fnmatch(pattern, name, 0) == 0 || fnmatch(pattern, prices_undated(arena, name), 0) == 0)
             return true;
     }
     /* The refusal is logged, so it does not quote the request. */
@@ -113,4 +120,4 @@ static void answered(gateway_run_t *run, void **state, const store_grant_t *gran
 }
 
 /* After a replay, whose served calls cost nothing, and whose fork may change the model. */
-const gateway_stage_t gateway_stage_limits = {.order = 90, .wants = wants, .decide = decide, .answered = answered};
+const gateway_stage_t gateway_stage_limits = {.order = 90, .wants = wants, .counts_answers = counts_answers, .decide = decide, .answered = answered};

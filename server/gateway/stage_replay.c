@@ -1,4 +1,6 @@
 /* Answers a replay's calls from its tape. A call goes on to the provider only if the replay says so, here. */
+#include <string.h>
+
 #include "base/fs.h"
 #include "gateway/internal.h"
 #include "gateway/trees.h"
@@ -19,14 +21,25 @@ static replay_t *open_replay(gateway_t *gateway, void **state, const json_t *id,
 {
     if (*state)
         return *state;
-    const char *data = config_text(gateway_config(gateway), "data");
-    const json_t *plan =
-        replay_plan_read(today->arena, data, arena_printf(today->arena, "%.*s", STR_FMT(json_as_str(id))), err);
-    rules_bundle_t *recorded =
-        plan ? gateway_find_bundle(gateway, json_as_str(json_get(json_get(plan, "private"), "rules"))) : NULL;
-    *state = plan ? replay_open(data, plan, recorded ? recorded : today->bundle, today, err) : NULL;
+    db_t *db = gateway_db(gateway);
+    const json_t *plan = replay_plan_read(today->arena, db, arena_printf(today->arena, "%.*s", STR_FMT(json_as_str(id))), err);
+    const char *run = json_as_cstr(today->arena, json_get(plan, "run"));
+    bool is_own = run && strcmp(replay_plan_folder(today->arena, gateway->data, plan), store_run_folder(today->arena, gateway->data, run)) == 0;
+    rules_bundle_t *recorded = plan && (!is_own || gateway_run_folder(gateway, today->arena, run, err))
+            ? gateway_find_bundle(gateway, json_as_str(json_get(json_get(plan, "private"), "rules")), err) : NULL;
+    *state = recorded ? replay_open(db, plan, recorded, today, err) : NULL;
     rules_release(recorded);
     return *state;
+}
+
+/* After an error, what it holds may be ahead of its plan. */
+static bool close_unless(bool ok, void **state)
+{
+    if (!ok) {
+        replay_close(*state);
+        *state = NULL;
+    }
+    return ok;
 }
 
 static void refuse(gateway_parked_t *call, const char *message)
@@ -90,12 +103,8 @@ static bool decide(gateway_parked_t *call, err_t *err)
             refuse(call, "a replay answers only model calls: lists of models and counts of tokens are on no tape");
         return true;
     }
-    if (!replay_call(replay, &today, &request, json_as_str(json_get(call->extra, "tree")), &outcome, err)) {
-        /* What it holds may be ahead of its plan. */
-        replay_close(replay);
-        *call->state = NULL;
+    if (!close_unless(replay_call(replay, &today, &request, json_as_str(json_get(call->extra, "tree")), &outcome, err), call->state))
         return false;
-    }
     if (outcome.verdict == REPLAY_MISS) {
         refuse(call, outcome.message);
         return true;
@@ -120,7 +129,7 @@ static bool finish(gateway_run_t *run, void **state, err_t *err)
                              : err->kind == ERR_NOT_FOUND || err->kind == ERR_BROKEN);
     arena_free(&arena);
     gateway_setup_release(setup);
-    return ok;
+    return close_unless(ok, state);
 }
 
 bool replays_repeat_outcome(gateway_run_t *run, arena_t *arena, const store_grant_t *grant, gateway_tool_call_t *call,
@@ -132,11 +141,11 @@ bool replays_repeat_outcome(gateway_run_t *run, arena_t *arena, const store_gran
     replay_t *replay = open_replay(gateway, gateway_run_state(run, &gateway_stage_replay),
                                    json_get(grant->options, "replay"), &today, err);
     const json_t *outcome = NULL;
-    bool ok = replay && replay_repeat_outcome(replay, str_of(call->tool), str_of(call->args_hash), str_of(call->id),
+    bool ok = replay && replay_repeat_outcome(replay, &today, str_of(call->tool), str_of(call->args_hash), str_of(call->id),
                                               &outcome, err);
     call->recorded = outcome ? json_copy(arena, outcome) : NULL;
     gateway_setup_release(setup);
-    return ok;
+    return close_unless(ok, gateway_run_state(run, &gateway_stage_replay));
 }
 
 static void free_state(void *state)

@@ -1,5 +1,5 @@
 #include "base/log.h"
-#include "gateway/internal.h"
+#include "gateway/fleet.h"
 #include "store/audit.h"
 #include "tape/conversation.h"
 
@@ -42,11 +42,33 @@ bool gateway_tools_taint(gateway_t *gateway, const store_grant_t *grant, const c
     return ok;
 }
 
+bool tools_store_taint(gateway_run_t *run, err_t *err)
+{
+    if (run->taint_is_owed && !distrust(run->worker->gateway, &run->worker->scratch, run->name, err))
+        return false;
+    run->taint_is_owed = false;
+    return true;
+}
+
+/* A fleet keeps the counts in its database, since hooks and calls reach different nodes. */
+static bool count_tools(gateway_run_t *run, store_tool_counts_t more, err_t *err)
+{
+    gateway_t *gateway = run->worker->gateway;
+    store_tool_counts_t sums = {(int64_t)run->hook_calls + more.hook_calls, (int64_t)run->steps_with_results + more.result_steps};
+    if (gateway->fleet && !store_run_count_tools(gateway->db, run->name, more, &sums, err))
+        return false;
+    run->hook_calls = (size_t)sums.hook_calls;
+    run->steps_with_results = (size_t)sums.result_steps;
+    return true;
+}
+
 static void report_hook_off(gateway_run_t *run, arena_t *arena)
 {
     json_t *step = json_int(arena, (int64_t)tape_recorder_steps(run->recorder)), *detail = json_object(arena);
     err_t err;
     run->hook_is_off = true;
+    if (json_get(tape_recorder_index(run->recorder, arena), "hook_off"))
+        return;
     tape_recorder_set(run->recorder, "hook_off", step);
     json_set(arena, detail, "step", step);
     log_warn("a tool ran that the hook never saw: the hook may be off", LOG_CSTR("run", run->name),
@@ -91,10 +113,12 @@ void tools_watch_step(gateway_run_t *run, const gateway_call_t *call, const tape
             read_part(&reading, call, arena, json_at(parts, j));
     }
     map_free(&reading.names);
-    if (reading.taints && !run->tainted && !(run->tainted = distrust(call->gateway, arena, run->name, &err)))
-        log_error("could not mark a run as tainted", LOG_CSTR("run", run->name), LOG_ERR(&err));
-    run->steps_with_results += reading.has_result && appended->extends;
-    if (expects_hook && run->steps_with_results > run->hook_calls)
+    run->taint_is_owed |= reading.taints && !run->tainted;
+    run->tainted = reading.taints;
+    if (!tools_store_taint(run, &err))
+        log_error("could not mark a run as tainted; it will be tried again", LOG_CSTR("run", run->name), LOG_ERR(&err));
+    if (expects_hook && reading.has_result && appended->extends && count_tools(run, (store_tool_counts_t){.result_steps = 1}, &err) &&
+        run->steps_with_results > run->hook_calls)
         report_hook_off(run, arena);
 }
 
@@ -102,11 +126,12 @@ static bool count_call(gateway_run_t *run, void *context, err_t *err)
 {
     errand_t *errand = context;
     store_run_t row = {0};
-    run->hook_calls++;
+    if (!count_tools(run, (store_tool_counts_t){.hook_calls = 1}, err))
+        return false;
     if (!store_run_get(run->worker->gateway->db, &run->worker->scratch, run->name, &row, err) &&
         err->kind != ERR_NOT_FOUND)
         return false;
-    *errand->tainted = json_count(row.untrusted_reasons) + json_count(errand->grant->untrusted_reasons) > 0;
+    *errand->tainted |= run->taint_is_owed || json_count(row.untrusted_reasons) + json_count(errand->grant->untrusted_reasons) > 0;
     return true;
 }
 
@@ -114,6 +139,8 @@ bool gateway_tools_saw_call(gateway_t *gateway, const store_grant_t *grant, bool
 {
     errand_t errand = {.grant = grant};
     errand.tainted = tainted;
+    /* A step that nobody has read yet may be the one that taints. */
+    *tainted = !fleet_wait_for_steps(gateway, grant->run, FLEET_DECISION_LAG);
     return gateway_with_run(gateway, grant->run, count_call, &errand, err);
 }
 
@@ -137,18 +164,21 @@ static bool keep(gateway_run_t *run, void *context, err_t *err)
     arena_t *arena = &run->worker->scratch;
     if (!run->grant)
         run->grant = grant_new(run->worker->gateway, errand->grant);
-    tape_recorder_t *recorder = gateway_run_recorder(run, err);
+    tape_recorder_t *recorder = gateway_run_recorder(run, err) && tape_recorder_catch_up(run->recorder, err) ? run->recorder : NULL;
     size_t count = recorder ? json_count(json_get(tape_recorder_index(recorder, arena), "tool_calls")) : 0;
     if (!recorder || count >= MAX_OUTCOMES)
         return recorder && err_set(err, ERR_LIMIT, "the run already has %d decided tool calls", MAX_OUTCOMES);
     json_t *outcome = json_copy_shallow(arena, errand->outcome);
     json_set(arena, outcome, "step", json_int(arena, (int64_t)tape_recorder_steps(recorder)));
-    tape_recorder_set_in(recorder, "tool_calls", arena_printf(arena, "%05zu", count + 1), outcome);
+    tape_recorder_set_in(recorder, "tool_calls", NULL, outcome);
     return run_flush(run, err);
 }
 
 bool gateway_tools_keep(gateway_t *gateway, const store_grant_t *grant, const json_t *outcome, err_t *err)
 {
-    lane_wait_until_empty(gateway, grant->run, STEP_WAIT_MS);
+    if (gateway->fleet)
+ fleet_wait_for_steps(gateway, grant->run, STEP_WAIT_MS / 1000.0);
+ else
+ lane_wait_until_empty(gateway, grant->run, STEP_WAIT_MS);
     return gateway_with_run(gateway, grant->run, keep, &(errand_t){grant, .outcome = outcome}, err);
 }

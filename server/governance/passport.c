@@ -3,6 +3,7 @@
 #include "base/encode.h"
 #include "base/fs.h"
 #include "governance/internal.h"
+#include "store/shared.h"
 
 #define SUBJECT "hangar:control-plane"
 #define LIFE_SECONDS 300
@@ -28,7 +29,7 @@ static json_t *open_key(governance_t *governance, arena_t *arena, ed25519_key_t 
     json_set(arena, jwk, "kid", base64url(arena, thumbprint, sizeof thumbprint));
     json_set(arena, jwk, "alg", json_cstr(arena, "EdDSA"));
     json_set(arena, jwk, "use", json_cstr(arena, "sig"));
-    return jwk;
+    return store_key_share(governance->db, STORE_PASSPORT_KEYS, json_text(arena, jwk), err) ? jwk : NULL;
 }
 
 static const char *issuer_of(governance_t *governance)
@@ -42,9 +43,15 @@ json_t *governance_jwks(governance_t *governance, arena_t *arena, err_t *err)
     ed25519_key_t key;
     json_t *jwk = open_key(governance, arena, &key, err), *set = json_object(arena);
     crypto_wipe(&key, sizeof key);
-    if (jwk)
-        json_push(arena, json_set(arena, set, "keys", json_array(arena)), jwk);
-    return jwk ? set : NULL;
+    json_t *keys = json_set(arena, set, "keys", json_array(arena));
+    str_list_t shared = {0};
+    if (!jwk || !store_keys_add(governance->db, arena, STORE_PASSPORT_KEYS, &shared, err))
+        return NULL;
+    for (size_t i = 0; i < shared.count; i++)
+        json_push(arena, keys, json_raw(arena, shared.items[i]));
+    if (shared.count == 0)
+        json_push(arena, keys, jwk);
+    return set;
 }
 
 json_t *governance_discovery(governance_t *governance, arena_t *arena)

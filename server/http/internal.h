@@ -116,6 +116,7 @@ struct http_connection {
     http_request_t request;
     size_t seen; /* of the input: parsed without finding the head's end, or decoded */
     struct phr_chunked_decoder chunks;
+    bool withheld;
     bool body_unread; /* the answer comes without it */
     http_budget_t *budget;
     size_t held; /* of the budget */
@@ -188,6 +189,7 @@ void http_add_header(buf_t *lines, str_t name, str_t value);
 
 /* `lines` holds every header but those that frame the body. */
 void http_answer_head(http_connection_t *connection, int status, str_t reason, str_t lines, int64_t length);
+void http_answer_withhold(http_connection_t *connection, bool withheld); /* what is queued meanwhile waits */
 void http_answer_data(http_connection_t *connection, str_t bytes);
 
 /* Starts writing at once, and parts with the handler. An answer that is not `whole` looks broken to the client. */

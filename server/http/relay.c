@@ -24,7 +24,9 @@ struct http_relay {
     http_mask_t mask;
     char *encoding; /* of an error that must be decoded to be searched */
     buf_t held;
-    h2o_timeout_entry_t last_word;
+    bool withheld; /* the answer is queued and not sent: see gateway_call_may_answer */
+    bool ended, whole; /* meanwhile */
+    h2o_timeout_entry_t last_word, ask_again;
     LIST_ENTRY(http_relay) link;
 };
 
@@ -35,6 +37,7 @@ static void end_relay(http_relay_t *relay, bool whole)
         http_flush_client_soon(relay->server);
     }
     h2o_timeout_unlink(&relay->last_word);
+    h2o_timeout_unlink(&relay->ask_again);
     LIST_REMOVE(relay, link);
     gateway_call_end(relay->call, whole);
     buf_free(&relay->held);
@@ -87,9 +90,17 @@ static void pass_on(http_relay_t *relay, str_t bytes)
         buf_free(held);
 }
 
+static void withhold(http_relay_t *relay, bool withheld)
+{
+    relay->withheld = withheld;
+    http_answer_withhold(relay->connection, withheld);
+}
+
 static void end_answer(http_relay_t *relay, bool whole)
 {
     if (relay->connection) {
+        if (relay->withheld)
+            withhold(relay, false);
         release_held(relay);
         http_answer_end(relay->connection, whole);
     }
@@ -123,6 +134,26 @@ static void on_cancel(void *context, const gateway_response_t *response)
     }
     http_answer(relay->connection, response);
     end_relay(relay, false);
+}
+
+static void on_ask_again(h2o_timeout_entry_t *entry);
+
+static void on_release(void *context)
+{
+    http_relay_t *relay = context;
+    bool waits = !gateway_call_may_answer(relay->call);
+    h2o_timeout_unlink(&relay->ask_again);
+    if (waits)
+        http_timer_set(relay->server, &relay->ask_again, TIMER_BRIEF, on_ask_again);
+    if (waits != relay->withheld)
+        withhold(relay, waits);
+    if (!waits && relay->ended)
+        end_answer(relay, relay->whole);
+}
+
+static void on_ask_again(h2o_timeout_entry_t *entry)
+{
+    on_release(H2O_STRUCT_FROM_MEMBER(http_relay_t, ask_again, entry));
 }
 
 static void fail(http_relay_t *relay, int status, const char *message)
@@ -174,6 +205,7 @@ static void on_head(void *user, const client_head_t *head)
         relay->encoding = mem_cstr(encoding);
     gateway_call_answer(relay->call, head->status, client_head_get(head, "content-type"),
                         relay->encoding ? STR_NONE : encoding);
+    on_release(relay);
     pass_head(relay, head);
 }
 
@@ -205,7 +237,10 @@ static void on_done(void *user, client_result_t result, const char *why)
     if (result != CLIENT_OK)
         log_warn("a provider's call failed", LOG_CSTR("error", why));
     if (relay->state != RELAY_WAITING) {
-        end_answer(relay, result == CLIENT_OK);
+        relay->ended = true;
+        relay->whole = result == CLIENT_OK;
+        if (!relay->withheld)
+            end_answer(relay, relay->whole);
         return;
     }
     const char *what = result == CLIENT_NO_ANSWER ? "got no answer from" : "could not reach";
@@ -293,7 +328,7 @@ static void on_hangup(void *context)
 
 void http_relay_start(http_connection_t *connection, gateway_body_t body)
 {
-    static const gateway_relay_t callbacks = {on_forward, on_respond, on_cancel};
+    static const gateway_relay_t callbacks = {on_forward, on_respond, on_cancel, on_release};
     static const http_handler_t handler = {on_room, on_hangup};
     http_server_t *server = connection->server;
     http_relay_t *relay = NEW(http_relay_t);

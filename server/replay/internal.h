@@ -9,6 +9,7 @@
 /* A value that the replay sees first in a request gets a number above this, until it is matched with one of the tape's.
  * So neither the order of parallel calls nor an id in forgiven noise can shift the numbers. */
 #define UNMATCHED_NUMBERS 1000000000
+#define MAX_WINDOW 4096
 
 /* A text as it is compared: the id of it without its placeholders' numbers, and those placeholders in order. */
 typedef struct {
@@ -45,6 +46,7 @@ typedef struct {
 
 typedef struct {
     tape_step_t step; /* its entry is only the small fields */
+    double ended_at;
     bool served, failed, retried;
     bool may_repeat; /* it counts as served, but the agent may yet ask: after a restart, or if it was passed over */
     bool passed_over;
@@ -52,7 +54,9 @@ typedef struct {
 
 struct replay {
     arena_t arena;
-    const char *data, *folder, *harness;
+    db_t *db;
+    const char *folder, *harness;
+    arena_t plan_arena; /* as it was read; changes to it are in `arena` */
     json_t *plan, *own; /* `own` is the plan's private part */
     bool fork, tolerant, live_on_divergence, foreign;
     size_t last_served; /* the highest step that may be served */
@@ -87,6 +91,11 @@ static inline step_t *step_at(const replay_t *replay, size_t seq)
 {
     return &replay->steps.items[seq - 1];
 }
+
+/* open.c. Runs `work` on the plan as it now is, apart from every other node that serves this replay. */
+bool replay_hold(replay_t *replay, const replay_today_t *today, bool (*work)(void *context, err_t *err), void *context, err_t *err);
+bool replay_save(replay_t *replay, err_t *err);
+void replay_advance(replay_t *replay); /* `first_unserved` */
 
 /* loose.c */
 void loose_use_rules(replay_t *replay, rules_bundle_t *today);

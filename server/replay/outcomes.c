@@ -13,25 +13,40 @@ static bool is_of_this_step(const replay_t *replay, const json_t *outcome, str_t
     return json_count(served) > 0 && json_equal(json_at(served, json_count(served) - 1), json_get(outcome, "step"));
 }
 
-bool replay_repeat_outcome(replay_t *replay, str_t tool, str_t args_hash, str_t id, const json_t **outcome, err_t *err)
+typedef struct {
+    replay_t *replay;
+    str_t tool, args_hash, id;
+    const json_t *outcome;
+} asking_t;
+
+static bool take_outcome(void *context, err_t *err)
 {
+    asking_t *asking = context;
+    replay_t *replay = asking->replay;
     const json_t *recorded = json_get(conversation_index(replay->tape), "tool_calls");
     json_t *repeated = json_get(replay->own, "repeated");
-    *outcome = NULL;
     for (size_t i = 0; json_is(recorded, JSON_OBJECT) && !replay_is_live(replay) && i < recorded->count; i++) {
         json_member_t call = recorded->members[i];
-        if (json_get_str(repeated, call.key) || !str_eq(json_as_str(json_get(call.value, "tool")), tool) ||
-            !str_eq(json_as_str(json_get(call.value, "args_hash")), args_hash) ||
-            !is_of_this_step(replay, call.value, id))
+        if (json_get_str(repeated, call.key) || !str_eq(json_as_str(json_get(call.value, "tool")), asking->tool) ||
+            !str_eq(json_as_str(json_get(call.value, "args_hash")), asking->args_hash) ||
+            !is_of_this_step(replay, call.value, asking->id))
             continue;
         repeated = json_is(repeated, JSON_OBJECT)
                        ? repeated
                        : json_set(&replay->arena, replay->own, "repeated", json_object(&replay->arena));
         json_set_str(&replay->arena, repeated, call.key, json_bool(&replay->arena, true));
-        if (!replay_plan_write(replay->data, replay->plan, err))
+        if (!replay_save(replay, err))
             return false;
-        *outcome = call.value;
+        asking->outcome = call.value;
         break;
     }
     return true;
+}
+
+bool replay_repeat_outcome(replay_t *replay, const replay_today_t *today, str_t tool, str_t args_hash, str_t id, const json_t **outcome, err_t *err)
+{
+    asking_t asking = {replay, tool, args_hash, id, NULL};
+    bool ok = replay_hold(replay, today, take_outcome, &asking, err);
+    *outcome = ok ? asking.outcome : NULL;
+    return ok;
 }

@@ -6,15 +6,6 @@
 #include "store/runs.h"
 #include "tape/reader.h"
 
-#include <stdlib.h>
-#include <sys/stat.h>
-
-#define MAX_PLAN_BYTES ((size_t)256 << 20)
-
-const char *replay_plan_path(arena_t *arena, const char *data, const char *id)
-{
-    return arena_printf(arena, "%s/replays/%s.json", data, id);
-}
 
 static bool check_options(const replay_options_t *options, const json_t *index, size_t steps, err_t *err)
 {
@@ -93,91 +84,9 @@ const char *replay_plan_folder(arena_t *arena, const char *data, const json_t *p
     return arena_printf(arena, "%.*s", STR_FMT(json_as_str(json_get(own, "folder"))));
 }
 
-bool replay_plan_write(const char *data, const json_t *plan, err_t *err)
-{
-    arena_t arena = {0};
-    const char *path = replay_plan_path(&arena, data, json_as_cstr(&arena, json_get(plan, "id")));
-    bool ok = fs_make_folder(fs_parent(&arena, path), err) && fs_write(path, json_text(&arena, plan), 0, err);
-    if (!ok)
-        err->kind = ERR_UNAVAILABLE;
-    arena_free(&arena);
-    return ok;
-}
-
-json_t *replay_plan_read(arena_t *arena, const char *data, const char *id, err_t *err)
-{
-    str_t text;
-    if (!fs_name_is_safe(str_of(id)) || !fs_exists(replay_plan_path(arena, data, id))) {
-        err_format(err, ERR_NOT_FOUND, "there is no replay %.80s", id);
-        return NULL;
-    }
-    if (!fs_read(arena, replay_plan_path(arena, data, id), MAX_PLAN_BYTES, &text, err))
-        return NULL;
-    json_t *plan = json_parse(arena, text, err);
-    if (str_is(json_as_str(json_get(plan, "schema")), REPLAY_SCHEMA) && str_is(json_as_str(json_get(plan, "id")), id) &&
-        json_is(json_get(plan, "served"), JSON_ARRAY) && json_is(json_get(plan, "mismatches"), JSON_ARRAY) &&
-        json_is(json_get(plan, "private"), JSON_OBJECT))
-        return plan;
-    err_format(err, ERR_BROKEN, "the plan of %s is not a " REPLAY_SCHEMA " plan", id);
-    return NULL;
-}
-
 json_t *replay_plan_shown(arena_t *arena, const json_t *plan)
 {
     json_t *shown = json_copy_shallow(arena, plan);
     json_set(arena, shown, "private", NULL);
     return shown;
-}
-
-typedef struct {
-    str_t id;
-    double changed_at;
-} listed_t;
-
-typedef LIST(listed_t) listing_t;
-
-static int newest_first(const void *left, const void *right)
-{
-    double a = ((const listed_t *)left)->changed_at, b = ((const listed_t *)right)->changed_at;
-    return (a < b) - (a > b);
-}
-
-static bool list_plans(arena_t *arena, const char *data, listing_t *listing, err_t *err)
-{
-    const char *folder = fs_join(arena, data, "replays");
-    str_list_t names = {0};
-    if (fs_is_folder(folder) && !fs_list(arena, folder, &names, err))
-        return false;
-    for (size_t i = 0; i < names.count; i++) {
-        str_t name = names.items[i];
-        struct stat file;
-        if (str_ends(name, STR(".json")) && stat(fs_join(arena, folder, name.ptr), &file) == 0)
-            LIST_PUSH(arena, listing,
-                      (listed_t){arena_str(arena, str_slice(name, 0, name.len - strlen(".json"))),
-                                 (double)file.st_mtim.tv_sec + (double)file.st_mtim.tv_nsec / 1e9});
-    }
-    if (listing->count > 1)
-        qsort(listing->items, listing->count, sizeof(listed_t), newest_first);
-    return true;
-}
-
-bool replay_plan_list(arena_t *arena, const char *data, str_list_t *ids, err_t *err)
-{
-    listing_t listing = {0};
-    bool ok = list_plans(arena, data, &listing, err);
-    for (size_t i = 0; i < listing.count; i++)
-        LIST_PUSH(arena, ids, listing.items[i].id);
-    return ok;
-}
-
-bool replay_plans_purge(const char *data, double before, err_t *err)
-{
-    arena_t arena = {0};
-    listing_t listing = {0};
-    bool ok = list_plans(&arena, data, &listing, err);
-    for (size_t i = 0; ok && i < listing.count; i++)
-        ok = listing.items[i].changed_at >= before ||
-             fs_remove(replay_plan_path(&arena, data, listing.items[i].id.ptr), err);
-    arena_free(&arena);
-    return ok;
 }

@@ -1,13 +1,9 @@
-/* Opening a replay, and deciding on each of its calls. */
+/* Deciding on each call of a replay. */
 #include "base/clock.h"
 #include "base/fault.h"
-#include "base/mem.h"
 #include "replay/internal.h"
 
-#include <stdlib.h>
 
-#define MIN_WINDOW 8
-#define MAX_WINDOW 4096
 #define MAX_MISMATCHES 1000
 
 typedef LIST(step_t *) candidates_t;
@@ -46,135 +42,6 @@ bool replay_is_fork(const replay_t *replay)
 bool replay_is_live(const replay_t *replay)
 {
     return replay->fork && has_status(replay, "live");
-}
-
-/* ---- Opening ---- */
-
-static void keep_step(replay_t *replay, tape_step_t step)
-{
-    static const char *const kept[] = {"api", "as_sent", "concurrency", "model", "req_hash", "tree"};
-    const json_t *resp = json_get(step.entry, "resp");
-    int64_t status = json_as_int(json_get(resp, "status"), 0),
-            concurrency = json_as_int(json_get(step.entry, "concurrency"), 1);
-    json_t *entry = json_object(&replay->arena);
-    for (size_t i = 0; i < COUNT_OF(kept); i++) {
-        if (json_get(step.entry, kept[i]))
-            json_set(&replay->arena, entry, kept[i], json_copy(&replay->arena, json_get(step.entry, kept[i])));
-    }
-    replay->foreign |= !json_get(entry, "api");
-    replay->parallel |= concurrency > 1;
-    if (concurrency > (int64_t)replay->window)
-        replay->window = concurrency < MAX_WINDOW ? (size_t)concurrency : MAX_WINDOW;
-    for (size_t back = 1; back < step.seq && back <= replay->window; back++) {
-        step_t *earlier = step_at(replay, step.seq - back);
-        earlier->retried |=
-            earlier->failed && json_equal(json_get(earlier->step.entry, "req_hash"), json_get(entry, "req_hash"));
-    }
-    step.entry = entry;
-    LIST_PUSH(&replay->arena, &replay->steps,
-              (step_t){.step = step, .failed = status == 408 || status == 429 || status >= 500});
-}
-
-static bool read_steps(replay_t *replay, err_t *err)
-{
-    arena_t arena = {0};
-    tape_step_t step;
-    tape_read_t read;
-    if (!json_equal(json_get(conversation_index(replay->tape), "head"), json_get(replay->own, "head")))
-        return err_set(err, ERR_BROKEN, "the tape has changed since the replay was made");
-    for (; (read = conversation_next(replay->tape, &arena, &step, err)) == TAPE_READ_STEP; arena_reset(&arena))
-        keep_step(replay, step);
-    arena_free(&arena);
-    return read == TAPE_READ_END;
-}
-
-static void advance(replay_t *replay)
-{
-    while (replay->first_unserved <= replay->steps.count && step_at(replay, replay->first_unserved)->served)
-        replay->first_unserved++;
-}
-
-/* Serving each step again, to nobody, gives the ids that the agent already has. */
-static bool resume(replay_t *replay, const replay_today_t *today, err_t *err)
-{
-    const json_t *served = json_get(replay->plan, "served");
-    arena_t arena = {0};
-    attempt_t attempt = {.replay = replay, .arena = &arena, .today = today, .err = err};
-    bool ok = true;
-    for (size_t i = 0; ok && i < served->count; i++, arena_reset(&arena)) {
-        int64_t seq = json_as_int(json_at(served, i), 0);
-        step_t *step = seq >= 1 && (size_t)seq <= replay->steps.count ? step_at(replay, (size_t)seq) : NULL;
-        ok = step ? serve_step(&attempt, step, NULL, &(tape_answer_t){0})
-                  : err_set(err, ERR_BROKEN, "the plan names a step that the tape lacks");
-        if (ok) {
-            step->served = true;
-            step->may_repeat = served->count - i <= (replay->parallel ? replay->window : 1);
-        }
-    }
-    advance(replay);
-    arena_free(&arena);
-    return ok;
-}
-
-static bool start_normalizer(replay_t *replay, err_t *err)
-{
-    const rules_t *rules = rules_of(replay->recorded);
-    replay->normalizer = tape_normalizer_new(replay->recorded, replay->harness,
-                                             json_as_cstr(&replay->arena, json_get(replay->own, "cwd")),
-                                             json_as_cstr(&replay->arena, json_get(replay->own, "home")), err);
-    for (size_t i = 0; replay->normalizer && i < rules->placeholders.count; i++) {
-        if (rules->placeholders.items[i].numbered)
-            scrub_bind(
-                tape_normalizer_scrub(replay->normalizer),
-                str_of(arena_printf(&replay->arena, "<%s:%d>", rules->placeholders.items[i].kind, UNMATCHED_NUMBERS)),
-                STR_NONE, STR(""));
-    }
-    return replay->normalizer != NULL;
-}
-
-replay_t *replay_open(const char *data, const json_t *plan, rules_bundle_t *recorded, const replay_today_t *today,
-                      err_t *err)
-{
-    replay_t *replay = NEW(replay_t);
-    arena_t *arena = &replay->arena;
-    replay->data = arena_cstr(arena, str_of(data));
-    replay->plan = json_copy(arena, plan);
-    replay->own = json_get(replay->plan, "private");
-    replay->folder = replay_plan_folder(arena, data, plan);
-    replay->harness = json_as_cstr(arena, json_get(plan, "harness"));
-    replay->fork = str_is(json_as_str(json_get(plan, "mode")), REPLAY_PREFIX);
-    replay->tolerant = str_is(json_as_str(json_get(plan, "tolerate")), "tool");
-    replay->live_on_divergence = replay->fork && str_is(json_as_str(json_get(plan, "on_divergence")), "live");
-    replay->recorded = rules_retain(recorded);
-    replay->window = MIN_WINDOW;
-    replay->first_unserved = 1;
-    loose_use_rules(replay, today->bundle);
-    replay->tape = conversation_open(replay->folder, recorded, TAPE_CHECK_CHAIN, err);
-    if (!replay->tape || !read_steps(replay, err) || !start_normalizer(replay, err) || !resume(replay, today, err)) {
-        replay_close(replay);
-        return NULL;
-    }
-    bool left_the_tape = json_is(json_get(plan, "divergence"), JSON_OBJECT);
-    replay->last_served = left_the_tape  ? 0
-                          : replay->fork ? (size_t)json_as_int(json_get(plan, "at_seq"), 0)
-                                         : replay->steps.count;
-    return replay;
-}
-
-void replay_close(replay_t *replay)
-{
-    if (!replay)
-        return;
-    loose_forget(replay);
-    map_free(&replay->matched);
-    map_free(&replay->values);
-    map_free(&replay->unmatched_values);
-    tape_normalizer_free(replay->normalizer);
-    conversation_close(replay->tape);
-    rules_release(replay->recorded);
-    rules_release(replay->today);
-    arena_free(&replay->arena);
-    free(replay);
 }
 
 /* ---- Finding the step ---- */
@@ -270,7 +137,7 @@ static void mark_served(replay_t *replay, step_t *step)
         return;
     step->served = true;
     json_push(&replay->arena, json_get(replay->plan, "served"), json_int(&replay->arena, (int64_t)step->step.seq));
-    advance(replay);
+    replay_advance(replay);
     size_t first_mismatch =
         (size_t)json_as_int(json_get(json_at(json_get(replay->plan, "mismatches"), 0), "seq"), INT32_MAX);
     set_number(replay, replay->plan, "verified_through",
@@ -285,6 +152,11 @@ static void set_passed_over(replay_t *replay, step_t *step, bool passed_over)
     int64_t count = json_as_int(json_get(replay->own, "passed_over"), 0);
     if (step->passed_over != passed_over)
         set_number(replay, replay->own, "passed_over", (size_t)(passed_over ? count + 1 : count - 1));
+    if (step->passed_over || passed_over) {
+        json_t *passed = json_get(replay->own, "passed");
+        passed = passed ? passed : json_set(&replay->arena, replay->own, "passed", json_object(&replay->arena));
+        json_set(&replay->arena, passed, arena_printf(&replay->arena, "%zu", step->step.seq), passed_over ? json_bool(&replay->arena, step->may_repeat) : NULL);
+    }
     step->passed_over = passed_over;
     mark_served(replay, step);
 }
@@ -438,29 +310,42 @@ static const char *miss_message(const replay_t *replay, arena_t *arena)
         STR_FMT(json_as_str(json_get(divergence, "kind"))), STR_FMT(json_as_str(json_get(divergence, "detail"))));
 }
 
-bool replay_call(replay_t *replay, const replay_today_t *today, tape_request_t *request, str_t tree,
-                 replay_outcome_t *outcome, err_t *err)
+typedef struct {
+    attempt_t attempt;
+    tape_request_t *request;
+    str_t tree;
+    replay_outcome_t *outcome;
+    const json_t *trees; /* at the finish */
+} turn_t;
+
+static bool decide_and_save(void *context, err_t *err)
 {
-    attempt_t attempt = {.replay = replay, .arena = today->arena, .today = today, .err = err};
-    bool over = has_status(replay, "diverged") ||
-                (json_is(json_get(replay->plan, "ended_at"), JSON_NUMBER) && !replay_is_live(replay));
+    turn_t *turn = context;
+    replay_t *replay = turn->attempt.replay;
+    bool over = has_status(replay, "diverged") || (json_is(json_get(replay->plan, "ended_at"), JSON_NUMBER) && !replay_is_live(replay));
+    if (fault_point("replay.call"))
+        return err_set(err, ERR_FAILED, "the replay failed");
+    return over || (decide(&turn->attempt, turn->request, turn->tree, turn->outcome) && replay_save(replay, err));
+}
+
+bool replay_call(replay_t *replay, const replay_today_t *today, tape_request_t *request, str_t tree, replay_outcome_t *outcome, err_t *err)
+{
+    turn_t turn = {{.replay = replay, .arena = today->arena, .today = today, .err = err}, request, tree, outcome, NULL};
     *outcome = (replay_outcome_t){0};
-    loose_use_rules(replay, today->bundle);
-    bool ok = !fault_point("replay.call") || err_set(err, ERR_FAILED, "the replay failed");
-    ok = ok &&
-         (over || (decide(&attempt, request, tree, outcome) && replay_plan_write(replay->data, replay->plan, err)));
+    bool ok = replay_hold(replay, today, decide_and_save, &turn, err);
     if (!ok || (outcome->verdict == REPLAY_FORWARD && !replay->fork))
         outcome->verdict = REPLAY_MISS;
     outcome->message = outcome->verdict == REPLAY_MISS ? miss_message(replay, today->arena) : NULL;
     return ok;
 }
 
-bool replay_finish(replay_t *replay, const replay_today_t *today, const json_t *trees, err_t *err)
+static bool settle_and_save(void *context, err_t *err)
 {
-    attempt_t attempt = {.replay = replay, .arena = today->arena, .today = today, .err = err};
+    turn_t *turn = context;
+    replay_t *replay = turn->attempt.replay;
+    const replay_today_t *today = turn->attempt.today;
     if (json_is(json_get(replay->plan, "ended_at"), JSON_NUMBER))
         return true;
-    loose_use_rules(replay, today->bundle);
     if (!has_status(replay, "diverged") && !replay_is_live(replay)) {
         const json_t *tree = json_get(replay->own, "tree");
         set_status(replay, "complete");
@@ -471,8 +356,14 @@ bool replay_finish(replay_t *replay, const replay_today_t *today, const json_t *
                                              "the agent ended without making this call; %zu of %zu steps were served",
                                              json_count(json_get(replay->plan, "served")), replay->last_served)));
         else
-            settle_tree(replay, tree ? tree : trees_check_reports(&attempt, trees));
+            settle_tree(replay, tree ? tree : trees_check_reports(&turn->attempt, turn->trees));
     }
     json_set(&replay->arena, replay->plan, "ended_at", json_double(&replay->arena, clock_now()));
-    return replay_plan_write(replay->data, replay->plan, err);
+    return replay_save(replay, err);
+}
+
+bool replay_finish(replay_t *replay, const replay_today_t *today, const json_t *trees, err_t *err)
+{
+    turn_t turn = {{.replay = replay, .arena = today->arena, .today = today, .err = err}, .trees = trees};
+    return replay_hold(replay, today, settle_and_save, &turn, err);
 }

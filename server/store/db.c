@@ -1,75 +1,42 @@
-#include <pthread.h>
-#include <sys/queue.h>
-
+#include "base/crypto.h"
 #include "base/fault.h"
 #include "base/fs.h"
 #include "base/mem.h"
-#include "store/driver.h"
+#include "store/pool.h"
 
-typedef enum {
-    OUTSIDE,
-    INSIDE,
-    DOOMED, /* a statement failed, which may have ended the transaction: a later one would stand alone */
-} transaction_t;
+#include <stdlib.h>
+#include <time.h>
 
-typedef struct session {
-    db_t *db;
-    void *connection;
-    transaction_t transaction;
-    TAILQ_ENTRY(session) link;
-} session_t;
+#define WHOLE_STORE_LOCK 0x7461706567617465 /* "tapegate" */
+#define TURN_SECONDS 15
+
+typedef bool (*body_t)(db_t *db, void *context, err_t *err);
 
 struct db {
-    const db_driver_t *driver;
     arena_t arena;
-    const char *target;
-    pthread_key_t key;
-    pthread_mutex_t lock;
-    TAILQ_HEAD(, session) sessions;
+    db_pool_t pool;
+    pthread_key_t transaction; /* this thread's session, while it is in one */
+    pthread_mutex_t turn;      /* so that of those who want the whole store, one waits there and the rest wait here */
 };
 
-static void session_end(void *context)
+db_options_t db_options_of(const config_t *config, const secrets_t *secrets)
 {
-    session_t *session = context;
-    db_t *db = session->db;
-    pthread_mutex_lock(&db->lock);
-    TAILQ_REMOVE(&db->sessions, session, link);
-    pthread_mutex_unlock(&db->lock);
-    db->driver->disconnect(session->connection);
-    free(session);
+    return (db_options_t){config_text(config, "data"), config_text(config, "database.url"), secrets_get(secrets, DB_PASSWORD_SECRET).ptr,
+                          (size_t)config_int(config, "database.connections")};
 }
 
-static session_t *session_of(db_t *db, err_t *err)
+db_t *db_open(db_options_t options, err_t *err)
 {
-    session_t *session = pthread_getspecific(db->key);
-    if (session)
-        return session;
-    void *connection = db->driver->connect(db->target, err);
-    if (!connection)
-        return NULL;
-    session = NEW(session_t);
-    *session = (session_t){.db = db, .connection = connection};
-    pthread_setspecific(db->key, session);
-    pthread_mutex_lock(&db->lock);
-    TAILQ_INSERT_TAIL(&db->sessions, session, link);
-    pthread_mutex_unlock(&db->lock);
-    return session;
-}
-
-db_t *db_open(const char *data, const char *url, err_t *err)
-{
-    if (url) {
-        err_format(err, ERR_USAGE, "this version keeps its state in SQLite only; leave the database URL unset");
-        return NULL;
-    }
-    if (!fs_make_folder(data, err))
+    if (!fs_make_folder(options.data, err))
         return NULL;
     db_t *db = NEW(db_t);
-    db->driver = &db_driver_sqlite;
-    db->target = fs_join(&db->arena, data, DB_FILE);
-    pthread_key_create(&db->key, session_end);
-    pthread_mutex_init(&db->lock, NULL);
-    TAILQ_INIT(&db->sessions);
+    arena_t *arena = &db->arena;
+    db_pool_init(&db->pool, options.url ? &db_driver_postgres : &db_driver_sqlite,
+                 (db_options_t){arena_cstr(arena, str_of(options.data)),
+                                options.url ? arena_cstr(arena, str_of(options.url)) : fs_join(arena, options.data, DB_FILE),
+                                arena_cstr(arena, str_of(options.password)), options.url ? options.connections : SIZE_MAX});
+    pthread_key_create(&db->transaction, NULL);
+    pthread_mutex_init(&db->turn, NULL);
     if (db_migrate(db, err))
         return db;
     db_close(db);
@@ -80,34 +47,41 @@ void db_close(db_t *db)
 {
     if (!db)
         return;
-    pthread_key_delete(db->key);
-    for (session_t *session = TAILQ_FIRST(&db->sessions), *next; session; session = next) {
-        next = TAILQ_NEXT(session, link);
-        session_end(session);
-    }
-    pthread_mutex_destroy(&db->lock);
+    pthread_key_delete(db->transaction);
+    pthread_mutex_destroy(&db->turn);
+    db_pool_free(&db->pool);
     arena_free(&db->arena);
     free(db);
 }
 
-static bool may_go_on(const session_t *session, const char *point, err_t *err)
+const char *db_data(const db_t *db)
 {
-    if (session->transaction == DOOMED)
+    return db->pool.options.data;
+}
+
+bool db_is_shared(const db_t *db)
+{
+    return db->pool.driver == &db_driver_postgres;
+}
+
+static bool may_go_on(const db_session_t *session, const char *point, err_t *err)
+{
+    if (session->doomed)
         return err_set(err, ERR_UNAVAILABLE, "database: an earlier statement of this transaction failed");
     return !fault_point(point) || err_set(err, ERR_UNAVAILABLE, "database: fault at %s", point);
 }
 
 static bool execute(db_t *db, db_statement_t *statement, err_t *err)
 {
-    session_t *session = session_of(db, err);
+    db_session_t *inside = pthread_getspecific(db->transaction), *session = inside ? inside : db_pool_take(&db->pool, err);
     if (!session)
         return false;
     const char *point = str_starts(str_of(statement->sql), STR("SELECT")) ? "store.read" : "store.write";
-    if (may_go_on(session, point, err) && db->driver->execute(session->connection, statement, err))
-        return true;
-    if (session->transaction == INSIDE)
-        session->transaction = DOOMED;
-    return false;
+    bool ok = may_go_on(session, point, err) && db->pool.driver->execute(session->connection, statement, err);
+    session->doomed = !ok;
+    if (!inside)
+        db_pool_give(&db->pool, session, ok ? NULL : err);
+    return ok;
 }
 
 bool db_run(db_t *db, const char *sql, db_args_t args, int64_t *changed, err_t *err)
@@ -125,6 +99,16 @@ bool db_query(db_t *db, arena_t *arena, const char *sql, db_args_t args, db_rows
     return execute(db, &(db_statement_t){.sql = sql, .args = args, .arena = arena, .rows = rows}, err);
 }
 
+bool db_exists(db_t *db, const char *sql, db_args_t args, bool *exists, err_t *err)
+{
+    arena_t arena = {0};
+    db_rows_t rows;
+    bool ok = db_query(db, &arena, sql, args, &rows, err);
+    *exists = ok && rows.count > 0;
+    arena_free(&arena);
+    return ok;
+}
+
 bool db_copy_to(db_t *db, const char *data, err_t *err)
 {
     arena_t arena = {0};
@@ -136,24 +120,45 @@ bool db_copy_to(db_t *db, const char *data, err_t *err)
 
 bool db_script(db_t *db, const char *sql, err_t *err)
 {
-    session_t *session = session_of(db, err);
-    return session && may_go_on(session, "store.write", err) && db->driver->script(session->connection, sql, err);
+    const db_session_t *session = pthread_getspecific(db->transaction);
+    return may_go_on(session, "store.write", err) && db->pool.driver->script(session->connection, sql, err);
 }
 
-bool db_transaction(db_t *db, bool (*body)(db_t *db, void *context, err_t *err), void *context, err_t *err)
+static bool run_locked(db_t *db, int64_t lock, body_t body, void *context, err_t *err)
 {
-    session_t *session = session_of(db, err);
+    const db_driver_t *driver = db->pool.driver;
+    db_session_t *session = db_pool_take(&db->pool, err);
     if (!session)
         return false;
-    if (session->transaction != OUTSIDE)
-        return body(db, context, err);
-    session->transaction = INSIDE;
-    bool ok = db->driver->begin(session->connection, err) && body(db, context, err) &&
-              may_go_on(session, "store.commit", err) && db->driver->commit(session->connection, err);
+    pthread_setspecific(db->transaction, session);
+    bool ok = driver->begin(session->connection, lock, err) && body(db, context, err) && may_go_on(session, "store.commit", err) &&
+              driver->commit(session->connection, err);
     if (!ok)
-        db->driver->rollback(session->connection);
-    session->transaction = OUTSIDE;
+        driver->rollback(session->connection);
+    pthread_setspecific(db->transaction, NULL);
+    db_pool_give(&db->pool, session, ok ? NULL : err);
     return ok;
+}
+
+bool db_transaction(db_t *db, body_t body, void *context, err_t *err)
+{
+    if (pthread_getspecific(db->transaction))
+        return body(db, context, err);
+    if (pthread_mutex_timedlock(&db->turn, &(struct timespec){.tv_sec = time(NULL) + TURN_SECONDS}) != 0)
+        return err_set(err, ERR_UNAVAILABLE, "database: it is too busy");
+    bool ok = run_locked(db, WHOLE_STORE_LOCK, body, context, err);
+    pthread_mutex_unlock(&db->turn);
+    return ok;
+}
+
+bool db_exclusive(db_t *db, const char *name, body_t body, void *context, err_t *err)
+{
+    uint8_t hash[SHA256_BYTES];
+    int64_t lock = 0;
+    sha256_bytes(str_of(name), hash);
+    for (size_t i = 0; i < 7; i++)
+        lock = lock << 8 | hash[i];
+    return run_locked(db, lock, body, context, err);
 }
 
 int64_t db_int(db_value_t cell)

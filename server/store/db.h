@@ -1,4 +1,4 @@
-/* The database behind one thin interface. Any thread but the event loop may use a db_t; each gets its own connection.
+/* The database behind one thin interface. Any thread but the event loop may use a db_t.
  *
  * SQL is what both SQLite and PostgreSQL accept: parameters $1, $2…; the types TEXT, BIGINT and DOUBLE PRECISION (flags
  * are 0 or 1, times are Unix seconds); ON CONFLICT and RETURNING; no automatic ids. Statements are prepared once and
@@ -6,7 +6,8 @@
  * unreachable database is ERR_UNAVAILABLE. Fault points: store.read, store.write, store.commit. */
 #pragma once
 
-#include "json/json.h"
+#include "config/secrets.h"
+#include "config/settings.h"
 
 #define DB_FILE "tapegate.db"
 
@@ -52,9 +53,25 @@ typedef struct {
     size_t count;
 } db_schema_t;
 
-/* Opens <data>/tapegate.db, or the database at `url` if that is not NULL, and brings its tables up to date, safely
- * beside other processes that do the same. Makes the data folder. Tables from a newer version are refused. */
-db_t *db_open(const char *data, const char *url, err_t *err);
+typedef struct {
+    const char *data;
+    const char *url, *password; /* of PostgreSQL; NULL for <data>/tapegate.db */
+    size_t connections;
+} db_options_t;
+
+extern const config_setting_t store_settings[];
+
+#define DB_PASSWORD_SECRET "PGPASSWORD"
+
+/* As the settings and secrets say. It points into both. */
+db_options_t db_options_of(const config_t *config, const secrets_t *secrets);
+
+/* Brings its tables up to date, safely beside other processes that do the same. Makes the data folder. Tables from a
+ * newer version are refused. */
+db_t *db_open(db_options_t options, err_t *err);
+const char *db_data(const db_t *db);
+/* Whether it is a fleet's, and so also holds what one node keeps in its data folder. */
+bool db_is_shared(const db_t *db);
 
 /* Once no other thread uses it. */
 void db_close(db_t *db);
@@ -72,6 +89,13 @@ bool db_query(db_t *db, arena_t *arena, const char *sql, db_args_t args, db_rows
  * returns; a lone db_run survives the process's death, but perhaps not the machine's. Inside another transaction it is
  * simply part of that one. Once a statement has failed, `body` must fail. */
 bool db_transaction(db_t *db, bool (*body)(db_t *db, void *context, err_t *err), void *context, err_t *err);
+
+/* The same, but apart only from those of the same name, so a fleet's runs do not wait for each other. `body` must not
+ * call db_transaction. */
+bool db_exclusive(db_t *db, const char *name, bool (*body)(db_t *db, void *context, err_t *err), void *context, err_t *err);
+
+/* Whether a query gives any row. */
+bool db_exists(db_t *db, const char *sql, db_args_t args, bool *exists, err_t *err);
 
 static inline const db_value_t *db_row(const db_rows_t *rows, size_t index)
 {

@@ -12,17 +12,22 @@ typedef struct {
 } db_statement_t;
 
 typedef struct {
-    void *(*connect)(const char *target, err_t *err);
+    void *(*connect)(const db_options_t *options, err_t *err);
     void (*disconnect)(void *connection);
     bool (*execute)(void *connection, db_statement_t *statement, err_t *err);
     bool (*script)(void *connection, const char *sql, err_t *err);
-    bool (*begin)(void *connection, err_t *err); /* waits until no other transaction is open */
+    bool (*begin)(void *connection, int64_t lock, err_t *err); /* waits until no transaction with that lock is open */
     bool (*commit)(void *connection, err_t *err);
     void (*rollback)(void *connection);
+    /* NULL for a database that has no server to lose. */
+    bool (*is_usable)(void *connection); /* after lying idle */
+    bool (*is_lost)(const void *connection);
 } db_driver_t;
 
-extern const db_driver_t db_driver_sqlite;
+extern const db_driver_t db_driver_sqlite, db_driver_postgres;
 
-/* Several statements, with no parameters. */
+bool db_postgres_check_url(str_t url, err_t *err);
+
+/* Several statements, with no parameters, in a transaction. */
 bool db_script(db_t *db, const char *sql, err_t *err);
 bool db_migrate(db_t *db, err_t *err);

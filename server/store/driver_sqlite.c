@@ -88,8 +88,9 @@ static void disconnect(void *context)
     free(connection);
 }
 
-static void *connect_to(const char *path, err_t *err)
+static void *connect_to(const db_options_t *options, err_t *err)
 {
+    const char *path = options->url;
     /* Makes it private without opening it: closing a descriptor would drop this process's locks on the file. */
     (void)mknod(path, S_IFREG | 0600, 0);
     connection_t *connection = NEW(connection_t);
@@ -197,8 +198,9 @@ static void rollback(void *context)
     run_script(context, "PRAGMA synchronous = NORMAL", &ignored);
 }
 
-static bool begin(void *context, err_t *err)
+static bool begin(void *context, int64_t lock, err_t *err)
 {
+    (void)lock;
     return run_script(context, "PRAGMA synchronous = FULL; BEGIN IMMEDIATE", err);
 }
 
@@ -207,4 +209,4 @@ static bool commit(void *context, err_t *err)
     return run_script(context, "COMMIT; PRAGMA synchronous = NORMAL", err);
 }
 
-const db_driver_t db_driver_sqlite = {connect_to, disconnect, execute, run_script, begin, commit, rollback};
+const db_driver_t db_driver_sqlite = {connect_to, disconnect, execute, run_script, begin, commit, rollback, NULL, NULL};

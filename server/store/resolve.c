@@ -40,27 +40,27 @@ static const char *own_name(arena_t *arena, const char *data, const char *folder
 
 typedef bool (*lookup_t)(db_t *db, arena_t *arena, const char *text, store_run_t *run, err_t *err);
 
-static bool look_up(arena_t *arena, const char *data, const char *url, lookup_t lookup, const char *text,
+static bool look_up(arena_t *arena, const char *data, lookup_t lookup, const char *text,
                     store_run_t *run, err_t *err)
 {
-    if (!url && !fs_exists(fs_join(arena, data, DB_FILE)))
+    if (!fs_exists(fs_join(arena, data, DB_FILE)))
         return err_set(err, ERR_NOT_FOUND, "no run is called %.200s: nothing is recorded in %s yet", text, data);
-    db_t *db = db_open(data, url, err);
+    db_t *db = db_open((db_options_t){.data = data}, err);
     bool ok = db && lookup(db, arena, text, run, err);
     db_close(db);
     return ok;
 }
 
-static const char *with_row(arena_t *arena, const char *data, const char *url, const char *folder, store_run_t *run,
+static const char *with_row(arena_t *arena, const char *data, const char *folder, store_run_t *run,
                             err_t *err)
 {
     const char *name = run ? own_name(arena, data, folder) : NULL;
-    if (name && !look_up(arena, data, url, store_run_get, name, run, err) && err->kind != ERR_NOT_FOUND)
+    if (name && !look_up(arena, data, store_run_get, name, run, err) && err->kind != ERR_NOT_FOUND)
         return NULL;
     return folder;
 }
 
-const char *store_resolve_run(arena_t *arena, const char *data, const char *url, const char *text, store_run_t *run,
+const char *store_resolve_run(arena_t *arena, const char *data, const char *text, store_run_t *run,
                               err_t *err)
 {
     store_run_t found = {0};
@@ -71,12 +71,12 @@ const char *store_resolve_run(arena_t *arena, const char *data, const char *url,
     if (!folder && *text && strcmp(text, "last") != 0)
         folder = tape_at(arena, text);
     if (folder)
-        return with_row(arena, data, url, folder, run, err);
+        return with_row(arena, data, folder, run, err);
     if (!is_name) {
         err_format(err, ERR_NOT_FOUND, "%s is not a tape: there is no index.json in it, or in its folder `tape`", text);
         return NULL;
     }
-    if (!look_up(arena, data, url, store_run_find, text, &found, err))
+    if (!look_up(arena, data, store_run_find, text, &found, err))
         return NULL;
     if (run)
         *run = found;

@@ -279,9 +279,28 @@ bool store_run_set_delivered(db_t *db, const char *name, err_t *err)
     return db_run(db, "UPDATE runs SET delivered = 1 WHERE name = $1", DB_ARGS(DB_CSTR(name)), NULL, err);
 }
 
+bool store_run_count_tools(db_t *db, const char *name, store_tool_counts_t more, store_tool_counts_t *counts, err_t *err)
+{
+    arena_t arena = {0};
+    db_rows_t rows;
+    bool ok = db_query(db, &arena,
+                       "UPDATE runs SET hook_calls = hook_calls + $2, result_steps = result_steps + $3 WHERE name = $1"
+                       " RETURNING hook_calls, result_steps",
+                       DB_ARGS(DB_CSTR(name), DB_INT(more.hook_calls), DB_INT(more.result_steps)), &rows, err);
+    *counts = ok && rows.count > 0 ? (store_tool_counts_t){db_int(db_row(&rows, 0)[0]), db_int(db_row(&rows, 0)[1])} : (store_tool_counts_t){0};
+    arena_free(&arena);
+    return ok;
+}
+
+static bool remove_rows(db_t *db, void *name, err_t *err)
+{
+    return db_run(db, "DELETE FROM tapes WHERE run = $1", DB_ARGS(DB_CSTR(name)), NULL, err) &&
+           db_run(db, "DELETE FROM runs WHERE name = $1", DB_ARGS(DB_CSTR(name)), NULL, err);
+}
+
 bool store_run_remove(db_t *db, const char *name, err_t *err)
 {
-    return db_run(db, "DELETE FROM runs WHERE name = $1", DB_ARGS(DB_CSTR(name)), NULL, err);
+    return db_transaction(db, remove_rows, (void *)name, err);
 }
 
 static bool query_names(db_t *db, arena_t *arena, const char *sql, db_args_t args, str_list_t *names, err_t *err)

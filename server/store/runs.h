@@ -44,8 +44,8 @@ bool store_run_find(db_t *db, arena_t *arena, const char *text, store_run_t *run
 
 /* The tape folder that RUN means: a name, a unique prefix, `last`, or the path of a tape folder or of its parent. The
  * store is opened only if that is needed, and never made. `run` (may be NULL) gets the row of a tape that is this data
- * folder's own; else its name is NULL. `url` is as for db_open. */
-const char *store_resolve_run(arena_t *arena, const char *data, const char *url, const char *text, store_run_t *run,
+ * folder's own; else its name is NULL. Not for a fleet. */
+const char *store_resolve_run(arena_t *arena, const char *data, const char *text, store_run_t *run,
                               err_t *err);
 
 /* <data>/tapes/<name>/tape */
@@ -70,6 +70,13 @@ json_t *store_reasons_merge(arena_t *arena, const json_t *first, const json_t *s
 bool store_run_distrust(db_t *db, const char *name, const json_t *reasons, err_t *err);
 bool store_run_set_stopped(db_t *db, const char *name, const char *reason, err_t *err);
 bool store_run_set_delivered(db_t *db, const char *name, err_t *err);
+
+typedef struct {
+    int64_t hook_calls, result_steps; /* tool calls that its hook saw; steps that brought tools' results */
+} store_tool_counts_t;
+
+/* For a fleet, where the two reach different nodes. Adds `more`, and gives the sums. */
+bool store_run_count_tools(db_t *db, const char *name, store_tool_counts_t more, store_tool_counts_t *counts, err_t *err);
 bool store_run_remove(db_t *db, const char *name, err_t *err);
 
 /* Removes a finished run's folder and its row. ERR_CONFLICT for an open one. */

@@ -34,6 +34,9 @@ static const char *const migrations[] = {
 
     "ALTER TABLE runs ADD COLUMN models TEXT;"
     "ALTER TABLE grants ADD COLUMN next_call_at DOUBLE PRECISION NOT NULL DEFAULT 0;",
+
+    "ALTER TABLE runs ADD COLUMN hook_calls BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE runs ADD COLUMN result_steps BIGINT NOT NULL DEFAULT 0;",
 };
 
 const db_schema_t db_schema_gateway = {migrations, COUNT_OF(migrations)};

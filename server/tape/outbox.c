@@ -6,7 +6,7 @@
 
 const char *tape_outbox_prefix(arena_t *arena, const char *run, double finished_at)
 {
-    return arena_printf(arena, "v1/tapes/%.10s/%s/tape", clock_format(arena, finished_at), run);
+    return arena_printf(arena, TAPE_OUTBOX_ROOT "/%.10s/%s/tape", clock_format(arena, finished_at), run);
 }
 
 str_list_t tape_file_names(arena_t *arena, const char *folder, const json_t *index)
@@ -30,27 +30,19 @@ static bool copy_file(const char *from, const char *to, const char *name, err_t 
     return ok;
 }
 
-static bool copy_tape(arena_t *arena, const char *outbox, const char *folder, err_t *err)
+const char *tape_outbox_write(arena_t *arena, const char *outbox, s3_t *s3, const char *folder, err_t *err)
 {
     const json_t *index = tape_read_index(arena, folder, err);
-    if (!index)
-        return false;
     const char *run = json_as_cstr(arena, json_get(index, "run"));
-    if (!fs_name_is_safe(str_of(run)))
-        return err_set(err, ERR_BROKEN, "the run's name cannot be a folder's");
-    const char *to =
-        fs_join(arena, outbox, tape_outbox_prefix(arena, run, json_as_double(json_get(index, "finished_at"), 0)));
+    if (!index || !(fs_name_is_safe(str_of(run)) || err_set(err, ERR_BROKEN, "the run's name cannot be a folder's")))
+        return NULL;
+    const char *prefix = tape_outbox_prefix(arena, run, json_as_double(json_get(index, "finished_at"), 0));
+    const char *to = fs_join(arena, outbox, prefix);
     str_list_t names = tape_file_names(arena, folder, index);
-    bool ok = fs_make_folder(to, err);
-    for (size_t i = 0; ok && i < names.count; i++)
+    bool ok = s3 ? s3_upload(s3, folder, prefix, (str_list_t){names.items, names.count - 1, 0}, err) &&
+                       s3_upload(s3, folder, prefix, (str_list_t){names.items + names.count - 1, 1, 0}, err)
+                 : fs_make_folder(to, err);
+    for (size_t i = 0; ok && !s3 && i < names.count; i++)
         ok = copy_file(folder, to, names.items[i].ptr, err);
-    return ok;
-}
-
-bool tape_outbox_write(const char *outbox, const char *folder, err_t *err)
-{
-    arena_t arena = {0};
-    bool ok = copy_tape(&arena, outbox, folder, err);
-    arena_free(&arena);
-    return ok;
+    return ok ? to : NULL;
 }

@@ -1,5 +1,7 @@
 #include "tape/prices.h"
 
+#include <ctype.h>
+
 #include "config/shipped.h"
 #include "config/yaml.h"
 #include "tape/wire.h"
@@ -19,7 +21,7 @@ static json_t *read_price(arena_t *arena, const yaml_t *model, err_t *err)
     {
         str_t name;
         if (config_find_choice("input|output|cache_read|cache_write", str_of(rate->key), &name) == STR_NOT_FOUND) {
-            yaml_format_error(rate, err, "%s is not one of input, output, cache_read and cache_write", rate->key);
+            yaml_format_error(rate, err, isdigit((unsigned char)*rate->key) ? "%s follows a comma: write a number with a point, as in 1.25" : "%s is not one of input, output, cache_read and cache_write", rate->key);
             return NULL;
         }
         if (rate->kind != YAML_TEXT ||
@@ -34,7 +36,7 @@ static json_t *read_price(arena_t *arena, const yaml_t *model, err_t *err)
     return NULL;
 }
 
-static bool lay_over(arena_t *arena, json_t *prices, const char *path, err_t *err)
+static bool lay_over(arena_t *arena, json_t *prices, const char *path, int layer, err_t *err)
 {
     const yaml_t *root = path ? yaml_read(arena, path, err) : NULL, *models = yaml_get(root, "models");
     if (!root || root->kind == YAML_NULL)
@@ -47,6 +49,8 @@ static bool lay_over(arena_t *arena, json_t *prices, const char *path, err_t *er
             return yaml_refuse(field, err, "%s: a price table has `models`, and a `currency` such as USD", field->key);
     }
     const char *currency = yaml_text(root, "currency");
+    if (currency && fnmatch("[A-Za-z][A-Za-z][A-Za-z]", currency, 0) != 0)
+ return yaml_refuse(yaml_get(root, "currency"), err, "a currency is three letters, such as USD");
     /* Prices in another currency cannot be added to these. */
     if (currency && !str_eq_nocase(json_as_str(json_get(prices, "currency")), str_of(currency))) {
         json_set(arena, prices, "currency", json_cstr(arena, currency));
@@ -54,8 +58,10 @@ static bool lay_over(arena_t *arena, json_t *prices, const char *path, err_t *er
     }
     YAML_EACH(model, models)
     {
-        if (!json_set(arena, json_get(prices, "models"), model->key, read_price(arena, model, err)))
+        json_t *price = json_set(arena, json_get(prices, "models"), model->key, read_price(arena, model, err));
+        if (!price)
             return false;
+        json_set(arena, price, "layer", json_int(arena, layer));
     }
     return true;
 }
@@ -65,28 +71,39 @@ json_t *prices_load(arena_t *arena, const config_t *config, err_t *err)
     json_t *prices = json_object(arena);
     const char *own = config_text(config, "prices");
     json_set(arena, prices, "models", json_object(arena));
-    return lay_over(arena, prices, shipped_path(arena, "conf/prices.yaml", err), err) &&
-                   (!own || lay_over(arena, prices, own, err))
+    return lay_over(arena, prices, shipped_path(arena, "conf/prices.yaml", err), 0, err) &&
+                   (!own || lay_over(arena, prices, own, 1, err))
                ? prices
                : NULL;
 }
 
-static const json_t *price_of(arena_t *arena, const json_t *prices, str_t model)
+const char *prices_undated(arena_t *arena, const char *model)
 {
     static const char *const dated[] = {"*-" DIGITS_4 DIGITS_4, "*-" DIGITS_4 "-" DIGITS_2 "-" DIGITS_2};
     static const size_t date_bytes[] = {9, 11};
+    for (size_t i = 0; model && i < COUNT_OF(dated); i++) {
+        if (fnmatch(dated[i], model, 0) == 0)
+            return arena_cstr(arena, (str_t){model, strlen(model) - date_bytes[i]});
+    }
+    return model;
+}
+
+/* The operator's own come before the shipped ones, a name before a pattern, and a longer one before a shorter. */
+static int64_t rank_of(const json_member_t *entry)
+{
+    int64_t tier = 2 * json_as_int(json_get(entry->value, "layer"), 0) + !strpbrk(entry->key.ptr, "*?");
+    return tier * INT32_MAX + (int64_t)entry->key.len;
+}
+
+static const json_t *price_of(arena_t *arena, const json_t *prices, str_t model)
+{
     const json_t *models = json_get(prices, "models");
     const json_member_t *best = NULL;
-    const char *name = arena_cstr(arena, model), *undated = name;
-    for (size_t i = 0; name && i < COUNT_OF(dated); i++) {
-        if (fnmatch(dated[i], name, 0) == 0)
-            undated = arena_cstr(arena, (str_t){name, strlen(name) - date_bytes[i]});
-    }
+    const char *name = arena_cstr(arena, model), *undated = prices_undated(arena, name);
     for (size_t i = 0; model.len > 0 && i < json_count(models); i++) {
         const json_member_t *each = &models->members[i];
-        if ((!best || each->key.len > best->key.len) &&
-            (str_eq(each->key, model) || fnmatch(each->key.ptr, name, FNM_CASEFOLD) == 0 ||
-             fnmatch(each->key.ptr, undated, FNM_CASEFOLD) == 0))
+        if ((str_eq(each->key, model) || fnmatch(each->key.ptr, name, FNM_CASEFOLD) == 0 ||
+             fnmatch(each->key.ptr, undated, FNM_CASEFOLD) == 0) && (!best || rank_of(each) > rank_of(best)))
             best = each;
     }
     return best ? best->value : NULL;

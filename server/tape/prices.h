@@ -11,3 +11,5 @@ json_t *prices_load(arena_t *arena, const config_t *config, err_t *err);
  * `models` is an index's: model -> tokens. */
 json_t *prices_of_step(arena_t *arena, const json_t *prices, str_t model, const json_t *tokens);
 json_t *prices_of_run(arena_t *arena, const json_t *prices, const json_t *models);
+/* A model's name without a date at its end, as in claude-sonnet-4-5-20250929. */
+const char *prices_undated(arena_t *arena, const char *model);

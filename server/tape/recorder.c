@@ -2,50 +2,25 @@
 
 #include "base/clock.h"
 #include "base/fault.h"
-#include "base/fs.h"
-#include "base/log.h"
 #include "base/mem.h"
-#include "tape/chain.h"
 #include "tape/reader.h"
 #include "tape/seal.h"
+#include "tape/storage.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define LISTED_GAPS 1000 /* past that, the last one gets a `count` */
-#define DAMAGED "damaged-"
-
-typedef struct {
-    size_t after, count;
-    char *reason;
-} gap_t;
-
-struct tape_recorder {
-    tape_chain_t chain;
-    struct stat index_seen; /* the index as this recorder last read or wrote it; all zero for none */
-    size_t steps_indexed, steps_synced;
-
-    /* Not on disk yet. */
-    arena_t pending;
-    LIST(gap_t) gaps;
-    json_t *fields;
-};
 
 void tape_recorder_add_gap(tape_recorder_t *recorder, const char *reason, size_t count)
 {
-    gap_t *last = recorder->gaps.count > 0 ? &recorder->gaps.items[recorder->gaps.count - 1] : NULL;
+    tape_gap_t *last = recorder->gaps.count > 0 ? &recorder->gaps.items[recorder->gaps.count - 1] : NULL;
     if (last && (recorder->gaps.count >= LISTED_GAPS ||
                  (last->after == recorder->chain.steps && strcmp(last->reason, reason) == 0)))
         last->count += count;
     else if (count > 0)
         LIST_PUSH(&recorder->pending, &recorder->gaps,
-                  (gap_t){recorder->chain.steps, count, arena_cstr(&recorder->pending, str_of(reason))});
+                  (tape_gap_t){recorder->chain.steps, count, arena_cstr(&recorder->pending, str_of(reason))});
 }
 
 void tape_recorder_set(tape_recorder_t *recorder, const char *key, const json_t *value)
@@ -57,13 +32,17 @@ void tape_recorder_set(tape_recorder_t *recorder, const char *key, const json_t 
 
 void tape_recorder_set_in(tape_recorder_t *recorder, const char *field, const char *key, const json_t *value)
 {
-    const json_t *stored = json_get(recorder->chain.fields, field);
-    if (!json_is(json_get(recorder->fields, field), JSON_OBJECT))
-        tape_recorder_set(recorder, field, json_is(stored, JSON_OBJECT) ? stored : json_object(&recorder->pending));
-    json_set(&recorder->pending, json_get(recorder->fields, field), key, json_copy(&recorder->pending, value));
+    arena_t *arena = &recorder->pending;
+    recorder->members = recorder->members ? recorder->members : json_object(arena);
+    json_t *members = json_get(recorder->members, field);
+    members = members ? members : json_set(arena, recorder->members, field, key ? json_object(arena) : json_array(arena));
+    if (key)
+        json_set(arena, members, key, json_copy(arena, value));
+    else
+        json_push(arena, members, json_copy(arena, value));
 }
 
-static void list_gap(arena_t *arena, json_t *gaps, gap_t gap)
+static void list_gap(arena_t *arena, json_t *gaps, tape_gap_t gap)
 {
     for (; gap.count > 0 && gaps->count < LISTED_GAPS; gap.count--) {
         json_t *listed = json_push(arena, gaps, json_object(arena));
@@ -82,16 +61,21 @@ json_t *tape_recorder_index(const tape_recorder_t *recorder, arena_t *arena)
     json_t *gaps = json_set(arena, index, "gaps", json_copy_shallow(arena, json_get(index, "gaps")));
     for (size_t i = 0; i < recorder->gaps.count; i++)
         list_gap(arena, gaps, recorder->gaps.items[i]);
+    for (size_t i = 0; i < json_count(recorder->members); i++) {
+        json_member_t field = recorder->members->members[i];
+        const json_t *stored = json_get_str(index, field.key);
+        json_t *all = json_set_str(arena, index, field.key, json_is(stored, JSON_OBJECT) ? json_copy_shallow(arena, stored) : json_object(arena));
+        for (size_t j = 0; j < field.value->count; j++) {
+            if (field.value->type == JSON_ARRAY)
+                json_set(arena, all, arena_printf(arena, "%05zu", (size_t)all->count + 1), field.value->items[j]);
+            else
+                json_set_str(arena, all, field.value->members[j].key, field.value->members[j].value);
+        }
+    }
     return index;
 }
 
-/* ---- Taking in what is on disk ---- */
-
-static bool same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_ino == b->st_ino && a->st_size == b->st_size && a->st_mtim.tv_sec == b->st_mtim.tv_sec &&
-           a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
-}
+/* ---- Taking in what is stored ---- */
 
 static void keep_fields(tape_chain_t *chain, const json_t *index)
 {
@@ -109,49 +93,31 @@ static void keep_fields(tape_chain_t *chain, const json_t *index)
     arena_free(&arena);
 }
 
-/* A machine that loses power may leave files empty. They are set aside, and the tape says what it lost. */
-static bool set_aside_tail(tape_recorder_t *recorder, arena_t *arena, size_t indexed, err_t *err)
+void tape_recorder_take_index(tape_recorder_t *recorder, const json_t *index)
 {
-    const char *folder = recorder->chain.run.folder;
-    size_t seq = recorder->chain.steps + 1;
-    for (; seq <= indexed || fs_exists(tape_entry_path(arena, folder, seq)); seq++) {
-        const char *aside = arena_printf(arena, "%s/../" DAMAGED "%05zu-%.0f.json", folder, seq, clock_now());
-        if (rename(tape_entry_path(arena, folder, seq), aside) != 0 && errno != ENOENT)
-            return err_errno(err, "cannot set aside step %zu of %s", seq, folder);
-    }
-    log_warn("set aside the damaged end of an open tape", LOG_CSTR("run", recorder->chain.run.run),
-             LOG_NUM("from_step", recorder->chain.steps + 1));
-    tape_recorder_add_gap(recorder, "its entry was found damaged", seq - recorder->chain.steps - 1);
+    if (index)
+        keep_fields(&recorder->chain, index);
+    recorder->has_index = true;
+    recorder->steps_indexed = (size_t)json_as_int(json_get(index, "entries"), 0);
+}
+
+bool tape_recorder_take_entry(tape_recorder_t *recorder, arena_t *arena, str_t text, const json_t *index)
+{
+    tape_chain_t *chain = &recorder->chain;
+    const json_t *entry = json_parse(arena, text, &(err_t){0});
+    if (!str_is(json_as_str(json_get(entry, "prev_hash")), chain->head.hex))
+        return false;
+    digest_t hash = tape_hash(entry);
+    if (json_as_int(json_get(index, "entries"), 0) == (int64_t)chain->steps + 1 && !str_is(json_as_str(json_get(index, "head")), hash.hex))
+        return false;
+    tape_chain_advance(chain, arena, entry, text.len, &hash, NULL);
     return true;
 }
 
-typedef enum {
-    NEXT_TAKEN,
-    NEXT_NONE,
-    NEXT_DAMAGED,
-    NEXT_FAILED,
-} next_t;
-
-static next_t take_next_entry(tape_chain_t *chain, arena_t *arena, const json_t *index, err_t *err)
-{
-    str_t text;
-    size_t seq = chain->steps + 1;
-    if (!fs_read(arena, tape_entry_path(arena, chain->run.folder, seq), TAPE_MAX_FILE_BYTES, &text, err))
-        return err->kind == ERR_NOT_FOUND ? NEXT_NONE : NEXT_FAILED;
-    const json_t *entry = json_parse(arena, text, err);
-    if (!str_is(json_as_str(json_get(entry, "prev_hash")), chain->head.hex))
-        return NEXT_DAMAGED;
-    digest_t hash = tape_hash(entry);
-    if (json_as_int(json_get(index, "entries"), 0) == (int64_t)seq &&
-        !str_is(json_as_str(json_get(index, "head")), hash.hex))
-        return NEXT_DAMAGED;
-    tape_chain_advance(chain, arena, entry, text.len, &hash, NULL);
-    return NEXT_TAKEN;
-}
-
 /* Numbers that this recorder gave out and never stored may clash with another's, so it starts again. */
-static bool drop_unstored_numbers(tape_chain_t *chain, err_t *err)
+bool tape_recorder_drop_unstored_numbers(tape_recorder_t *recorder, err_t *err)
 {
+    tape_chain_t *chain = &recorder->chain;
     tape_chain_t fresh;
     tape_run_t run = chain->run;
     if (scrub_binding_count(tape_normalizer_scrub(chain->normalizer)) == chain->bindings_stored)
@@ -166,87 +132,16 @@ static bool drop_unstored_numbers(tape_chain_t *chain, err_t *err)
     return true;
 }
 
-static bool take_entries(tape_recorder_t *recorder, const json_t *index, err_t *err)
+bool tape_recorder_catch_up(tape_recorder_t *recorder, err_t *err)
 {
-    arena_t arena = {0};
-    int64_t indexed = json_as_int(json_get(index, "entries"), 0);
-    next_t next = drop_unstored_numbers(&recorder->chain, err) ? NEXT_TAKEN : NEXT_FAILED;
-    for (; next == NEXT_TAKEN; arena_reset(&arena))
-        next = take_next_entry(&recorder->chain, &arena, index, err);
-    indexed = indexed < 0 || indexed > TAPE_MAX_STEPS ? 0 : indexed;
-    bool whole = next == NEXT_NONE && recorder->chain.steps >= (size_t)indexed;
-    bool ok = whole || (next != NEXT_FAILED && set_aside_tail(recorder, &arena, (size_t)indexed, err));
-    arena_free(&arena);
-    return ok;
-}
-
-static bool take_index(tape_recorder_t *recorder, const struct stat *seen, err_t *err)
-{
-    arena_t arena = {0};
-    const json_t *index = tape_read_index(&arena, recorder->chain.run.folder, err);
-    bool ok = index || err->kind == ERR_BROKEN;
-    if (json_is(json_get(index, "final"), JSON_TRUE))
-        ok = err_set(err, ERR_CONFLICT, "the run %s is finished", recorder->chain.run.run);
-    ok = ok && take_entries(recorder, index, err);
-    if (ok && index)
-        keep_fields(&recorder->chain, index);
-    else if (ok)
-        tape_recorder_add_gap(recorder, "the index was found damaged, and any gaps in it are lost", 1);
-    if (ok) {
-        recorder->index_seen = *seen;
-        recorder->steps_indexed = (size_t)json_as_int(json_get(index, "entries"), 0);
-    }
-    arena_free(&arena);
-    return ok;
-}
-
-static bool catch_up(tape_recorder_t *recorder, int folder, err_t *err)
-{
-    struct stat index = {0};
-    char next[32];
-    if (fstatat(folder, "index.json", &index, 0) == 0 && !same_file(&index, &recorder->index_seen))
-        return take_index(recorder, &index, err);
-    snprintf(next, sizeof next, "%05zu.json", recorder->chain.steps + 1);
-    return faccessat(folder, next, F_OK, 0) != 0 || take_entries(recorder, NULL, err);
-}
-
-/* Gives the folder's descriptor, which holds the lock until it is closed, or -1. */
-static int lock(tape_recorder_t *recorder, err_t *err)
-{
-    const char *path = recorder->chain.run.folder;
-    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0 && errno == ENOENT && recorder->chain.steps == 0) {
-        if (!fs_make_folder(path, err))
-            return -1;
-        folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    }
-    if (folder < 0) {
-        err_format_errno(err, "cannot open %s", path);
-        return -1;
-    }
-    if ((flock(folder, LOCK_EX) == 0 || err_errno(err, "cannot lock %s", path)) && catch_up(recorder, folder, err))
-        return folder;
-    close(folder);
-    return -1;
-}
-
-/* A child process may share the descriptor for a moment, so closing it alone would not let go. */
-static bool unlock(int folder, bool result)
-{
-    flock(folder, LOCK_UN);
-    close(folder);
-    return result;
+    return recorder->storage->hold(recorder, NULL, NULL, err);
 }
 
 tape_recorder_t *tape_recorder_open(const tape_run_t *run, err_t *err)
 {
     tape_recorder_t *recorder = NEW(tape_recorder_t);
-    bool ok = tape_chain_init(&recorder->chain, run, err);
-    if (ok && fs_is_folder(run->folder)) {
-        int folder = lock(recorder, err);
-        ok = folder >= 0 && unlock(folder, true);
-    }
-    if (ok)
+    recorder->storage = run->db ? &tape_storage_shared : &tape_storage_folder;
+    if (tape_chain_init(&recorder->chain, run, err) && tape_recorder_catch_up(recorder, err))
         return recorder;
     tape_recorder_close(recorder);
     return NULL;
@@ -261,25 +156,40 @@ void tape_recorder_close(tape_recorder_t *recorder)
     free(recorder);
 }
 
-/* ---- Writing ---- */
+/* ---- Writing. The recorder moves on only once its storage has let go, since a commit may still fail ---- */
 
-static bool write_index(tape_recorder_t *recorder, int folder, arena_t *arena, const json_t *index, int flags,
-                        err_t *err)
+typedef struct {
+    arena_t *arena;
+    const json_t *index; /* if one was written */
+
+    const scrub_redactor_t *redactor;
+    const tape_call_t *call;
+    json_t *resp;
+    const json_t *entry;
+    str_t text;
+    tape_hash_mark_t mark;
+
+    const json_t *untrusted_reasons;
+    const ed25519_key_t *seal_key;
+} writing_t;
+
+static bool write_open_index(tape_recorder_t *recorder, void *context, err_t *err)
 {
-    if (!fs_write(fs_join(arena, recorder->chain.run.folder, "index.json"), json_text(arena, index), flags, err))
-        return false;
-    if (json_is(json_get(index, "final"), JSON_TRUE))
-        return true;
-    if (fstatat(folder, "index.json", &recorder->index_seen, 0) != 0)
-        recorder->index_seen = (struct stat){0};
-    if (recorder->gaps.count > 0 || recorder->fields)
+    writing_t *writing = context;
+    writing->index = tape_recorder_index(recorder, writing->arena);
+    return recorder->storage->write_index(recorder, writing->arena, writing->index, STR_NONE, err);
+}
+
+static void note_index_written(tape_recorder_t *recorder, const json_t *index)
+{
+    if (tape_recorder_has_notes(recorder))
         keep_fields(&recorder->chain, index);
+    recorder->has_index = true;
     recorder->steps_indexed = recorder->chain.steps;
     recorder->gaps.items = NULL;
     recorder->gaps.count = recorder->gaps.capacity = 0;
-    recorder->fields = NULL;
+    recorder->fields = recorder->members = NULL;
     arena_free(&recorder->pending);
-    return true;
 }
 
 static bool is_readable(arena_t *arena, str_t text, err_t *err)
@@ -289,90 +199,64 @@ static bool is_readable(arena_t *arena, str_t text, err_t *err)
     return text.len <= 2 * (size_t)JSON_MAX_VALUES || json_parse(arena, text, err) || err_wrap(err, "the entry");
 }
 
-static bool append_locked(tape_recorder_t *recorder, int folder, const scrub_redactor_t *redactor, arena_t *arena,
-                          const tape_call_t *call, json_t *resp, tape_appended_t *appended, err_t *err)
+static bool write_next_entry(tape_recorder_t *recorder, void *context, err_t *err)
 {
-    tape_chain_t *chain = &recorder->chain;
-    tape_hash_mark_t mark;
-    if (chain->steps == TAPE_MAX_STEPS)
+    writing_t *writing = context;
+    arena_t *arena = writing->arena;
+    if (recorder->chain.steps == TAPE_MAX_STEPS)
         return err_set(err, ERR_LIMIT, "the tape has reached the limit of %d steps", TAPE_MAX_STEPS);
-    /* Without an index no reader would know the tape. */
-    if (recorder->index_seen.st_ino == 0 &&
-        !write_index(recorder, folder, arena, tape_recorder_index(recorder, arena), 0, err))
+    /* Without an index no reader would know the tape. Its notes stay pending, in case the entry fails. */
+    if (!recorder->has_index && !recorder->storage->write_index(recorder, arena, tape_chain_index(&recorder->chain, arena, NULL), STR_NONE, err))
         return false;
     if (fault_point("tape.normalize"))
         return err_set(err, ERR_FAILED, "normalizing failed");
-    const json_t *entry = tape_chain_next_entry(chain, redactor, arena, call, resp, &mark, err);
-    if (!entry)
+    writing->entry = tape_chain_next_entry(&recorder->chain, writing->redactor, arena, writing->call, writing->resp, &writing->mark, err);
+    if (!writing->entry)
         return false;
-    str_t text = json_text(arena, entry);
-    if (!is_readable(arena, text, err))
-        return false;
-    if (!fs_write(tape_entry_path(arena, chain->run.folder, chain->steps + 1), text, FS_EXCLUSIVE, err)) {
-        err->kind = ERR_UNAVAILABLE;
+    writing->text = json_text(arena, writing->entry);
+    return is_readable(arena, writing->text, err) && recorder->storage->write_entry(recorder, arena, writing->entry, writing->text, err);
+}
+
+bool tape_recorder_append(tape_recorder_t *recorder, const scrub_redactor_t *redactor, arena_t *arena, const tape_call_t *call,
+                          tape_appended_t *appended, err_t *err)
+{
+    tape_chain_t *chain = &recorder->chain;
+    writing_t writing = {arena, .redactor = redactor, .call = call, .resp = tape_parse_answer(arena, &call->answer, err)};
+    if (!writing.resp || !recorder->storage->hold(recorder, write_next_entry, &writing, err)) {
+        const rules_api_t *api = rules_find_api(chain->run.bundle, str_of(call->request.api));
+        const json_t *resp = tape_parse_answer(arena, &call->answer, &(err_t){0});
+        *appended = (tape_appended_t){.tokens = tape_usage_tokens(api, tape_usage(arena, api, resp))};
         return false;
     }
-    digest_t hash = sha256_of(text);
-    tape_chain_advance(chain, arena, entry, text.len, &hash, &mark);
-    const json_t *delta = json_get(entry, "req_delta"), *full = json_get(json_get(delta, "full"), "body");
+    digest_t hash = sha256_of(writing.text);
+    recorder->has_index = true;
+    tape_chain_advance(chain, arena, writing.entry, writing.text.len, &hash, &writing.mark);
+    const json_t *delta = json_get(writing.entry, "req_delta"), *full = json_get(json_get(delta, "full"), "body");
     const rules_delta_t *rule = rules_find_delta(chain->run.bundle, call->request.api, chain->run.harness);
-    appended->tokens = tape_tokens_read(json_get(entry, "tokens"));
-    appended->seq = chain->steps;
-    appended->model = json_as_str(json_get(entry, "model"));
-    appended->extends = !full;
-    appended->added = !full ? json_get(delta, "append") : rule ? json_get(full, rule->list) : NULL;
+    *appended = (tape_appended_t){.tokens = tape_tokens_read(json_get(writing.entry, "tokens")),
+                                  .seq = chain->steps,
+                                  .model = json_as_str(json_get(writing.entry, "model")),
+                                  .added = !full ? json_get(delta, "append") : rule ? json_get(full, rule->list) : NULL,
+                                  .extends = !full};
     return true;
 }
 
-bool tape_recorder_append(tape_recorder_t *recorder, const scrub_redactor_t *redactor, arena_t *arena,
-                          const tape_call_t *call, tape_appended_t *appended, err_t *err)
+bool tape_recorder_has_notes(const tape_recorder_t *recorder)
 {
-    const rules_api_t *api = rules_find_api(recorder->chain.run.bundle, str_of(call->request.api));
-    json_t *resp = tape_parse_answer(arena, &call->answer, err);
-    *appended = (tape_appended_t){0};
-    int folder = resp ? lock(recorder, err) : -1;
-    if (folder >= 0 && unlock(folder, append_locked(recorder, folder, redactor, arena, call, resp, appended, err)))
-        return true;
-    appended->tokens =
-        tape_usage_tokens(api, tape_usage(arena, api, tape_parse_answer(arena, &call->answer, &(err_t){0})));
-    return false;
-}
-
-bool tape_recorder_is_flushed(const tape_recorder_t *recorder)
-{
-    return recorder->steps_indexed == recorder->chain.steps && recorder->gaps.count == 0 && !recorder->fields;
+    return recorder->gaps.count > 0 || recorder->fields || recorder->members;
 }
 
 bool tape_recorder_flush(tape_recorder_t *recorder, err_t *err)
 {
-    if (tape_recorder_is_flushed(recorder))
-        return true;
-    int folder = lock(recorder, err);
-    if (folder < 0)
-        return false;
     arena_t arena = {0};
-    bool ok = write_index(recorder, folder, &arena, tape_recorder_index(recorder, &arena), 0, err);
+    writing_t writing = {.arena = &arena};
+    if (recorder->steps_indexed == recorder->chain.steps && !tape_recorder_has_notes(recorder))
+        return true;
+    bool ok = recorder->storage->hold(recorder, write_open_index, &writing, err);
+    if (ok)
+        note_index_written(recorder, writing.index);
     arena_free(&arena);
-    return unlock(folder, ok);
-}
-
-static bool sync_entries(tape_recorder_t *recorder, arena_t *arena, err_t *err)
-{
-    const char *folder = recorder->chain.run.folder;
-    str_list_t names = {0};
-    if (!fs_list(arena, folder, &names, err))
-        return false;
-    for (size_t i = 0; i < names.count; i++) {
-        if (str_starts(names.items[i], STR(FS_DRAFT_PREFIX)) &&
-            !fs_remove(fs_join(arena, folder, names.items[i].ptr), err))
-            return false;
-    }
-    for (; recorder->steps_synced < recorder->chain.steps; recorder->steps_synced++) {
-        if (!fs_sync(tape_entry_path(arena, folder, recorder->steps_synced + 1), err))
-            return false;
-    }
-    const char *run_folder = fs_parent(arena, folder);
-    return fs_sync(run_folder, err) && fs_sync(fs_parent(arena, run_folder), err);
+    return ok;
 }
 
 static json_t *final_index(const tape_recorder_t *recorder, arena_t *arena, const json_t *reasons)
@@ -387,20 +271,20 @@ static json_t *final_index(const tape_recorder_t *recorder, arena_t *arena, cons
     return index;
 }
 
-bool tape_recorder_finish(tape_recorder_t *recorder, const json_t *untrusted_reasons, const ed25519_key_t *seal_key,
-                          err_t *err)
+static bool write_final_index(tape_recorder_t *recorder, void *context, err_t *err)
 {
-    int folder = lock(recorder, err);
-    if (folder < 0)
-        return false;
+    const writing_t *writing = context;
+    const json_t *index = final_index(recorder, writing->arena, writing->untrusted_reasons);
+    str_t seal = tape_seal_text(writing->arena, index, writing->seal_key, err);
+    return seal.ptr && recorder->storage->write_index(recorder, writing->arena, index, seal, err);
+}
+
+bool tape_recorder_finish(tape_recorder_t *recorder, const json_t *untrusted_reasons, const ed25519_key_t *seal_key, err_t *err)
+{
     arena_t arena = {0};
-    const json_t *index = final_index(recorder, &arena, untrusted_reasons);
-    /* The seal goes first: a tape that is final is never without it. */
-    bool ok = sync_entries(recorder, &arena, err) &&
-              tape_seal_write(recorder->chain.run.folder, index, seal_key, err) &&
-              write_index(recorder, folder, &arena, index, FS_SYNC, err);
+    bool ok = recorder->storage->hold(recorder, write_final_index, &(writing_t){&arena, .untrusted_reasons = untrusted_reasons, .seal_key = seal_key}, err);
     arena_free(&arena);
-    return unlock(folder, ok);
+    return ok;
 }
 
 size_t tape_recorder_steps(const tape_recorder_t *recorder)

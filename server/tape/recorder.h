@@ -1,15 +1,17 @@
-/* Writing one run's tape. A recorder is a cache of what is on disk: it can be closed at any time and opened again, in
- * this process or another. It locks the folder for each write, and first takes in what others have written. One thread
+/* Writing one run's tape. A recorder is a cache of what is stored: it can be closed at any time and opened again, in
+ * this process or another. It locks the tape for each write, and first takes in what others have written. One thread
  * uses it at a time. */
 #pragma once
 
 #include "base/crypto.h"
 #include "scrub/scrub.h"
+#include "store/db.h"
 #include "tape/wire.h"
 
 typedef struct tape_recorder tape_recorder_t;
 
 typedef struct {
+    db_t *db;           /* a fleet's, which then holds the tape; or NULL */
     const char *folder; /* <data>/tapes/<run>/tape; made at the first write */
     const char *run, *session_id, *run_id, *sandbox_id, *provider; /* the ids may be NULL */
     const char *harness, *harness_digest;                          /* may be NULL */
@@ -45,7 +47,7 @@ void tape_recorder_add_gap(tape_recorder_t *recorder, const char *reason, size_t
 /* Sets a field of the index (copied), such as "exit_status". */
 void tape_recorder_set(tape_recorder_t *recorder, const char *key, const json_t *value);
 
-/* Sets one member of a field that is an object. */
+/* Sets one member of a field that is an object. With a NULL key it is numbered, from 00001, as it is written. */
 void tape_recorder_set_in(tape_recorder_t *recorder, const char *field, const char *key, const json_t *value);
 
 /* Rewrites the index if it is behind. Appending leaves that to this call, so that a burst of calls pays for it once. */
@@ -61,7 +63,9 @@ bool tape_recorder_finish(tape_recorder_t *recorder, const json_t *untrusted_rea
 json_t *tape_recorder_index(const tape_recorder_t *recorder, arena_t *arena);
 
 size_t tape_recorder_steps(const tape_recorder_t *recorder);
-bool tape_recorder_is_flushed(const tape_recorder_t *recorder);
+bool tape_recorder_has_notes(const tape_recorder_t *recorder); /* gaps or fields that wait for a flush */
+/* Takes in what other processes have written, as each write does first. */
+bool tape_recorder_catch_up(tape_recorder_t *recorder, err_t *err);
 
 /* Gives up the memory that only makes it faster. */
 void tape_recorder_shrink(tape_recorder_t *recorder);

@@ -97,7 +97,8 @@ static json_t *write_index(arena_t *arena, const copying_t *copying, const json_
     json_set(arena, index, "genesis", json_cstr(arena, tape_genesis(str_of(job->run)).hex));
     json_set(arena, index, "head", json_cstr(arena, copying->head.hex));
     json_set(arena, index, "bytes", json_int(arena, (int64_t)copying->bytes));
-    return tape_seal_write(job->to, index, job->seal_key, err) &&
+    str_t seal = tape_seal_text(arena, index, job->seal_key, err);
+    return seal.ptr && fs_write(fs_join(arena, job->to, "seal.json"), seal, FS_SYNC, err) &&
                    fs_write(fs_join(arena, job->to, "index.json"), json_text(arena, index), FS_SYNC, err)
                ? index
                : NULL;

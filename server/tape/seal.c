@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/encode.h"
 #include "base/fs.h"
+#include "store/shared.h"
 
 #include <stdio.h>
 
@@ -101,18 +102,22 @@ bool tape_seal_trust_own(arena_t *arena, const char *data, str_list_t *trusted, 
     return !fs_exists(listed) || tape_seal_trust_file(arena, listed, trusted, err);
 }
 
-bool tape_seal_write(const char *folder, const json_t *index, const ed25519_key_t *key, err_t *err)
+str_t tape_seal_text(arena_t *arena, const json_t *index, const ed25519_key_t *key, err_t *err)
+{
+    uint8_t signature[ED25519_SIGNATURE_BYTES];
+    if (!ed25519_sign(key, json_text(arena, index), signature, err))
+        return STR_NONE;
+    json_t *seal = json_object(arena);
+    json_set(arena, seal, "schema", json_cstr(arena, SEAL_SCHEMA));
+    json_set(arena, seal, "key", json_cstr(arena, tape_seal_key_text(arena, key)));
+    json_set(arena, seal, "signature", json_string(arena, hex_text(arena, "", signature, sizeof signature)));
+    return json_text(arena, seal);
+}
+
+bool tape_seal_key_share(db_t *db, ed25519_key_t *key, err_t *err)
 {
     arena_t arena = {0};
-    uint8_t signature[ED25519_SIGNATURE_BYTES];
-    bool ok = ed25519_sign(key, json_text(&arena, index), signature, err);
-    if (ok) {
-        json_t *seal = json_object(&arena);
-        json_set(&arena, seal, "schema", json_cstr(&arena, SEAL_SCHEMA));
-        json_set(&arena, seal, "key", json_cstr(&arena, tape_seal_key_text(&arena, key)));
-        json_set(&arena, seal, "signature", json_string(&arena, hex_text(&arena, "", signature, sizeof signature)));
-        ok = fs_write(fs_join(&arena, folder, "seal.json"), json_text(&arena, seal), FS_SYNC, err);
-    }
+    bool ok = tape_seal_key_open(db_data(db), key, err) && store_key_share(db, STORE_SEAL_KEYS, str_of(tape_seal_key_text(&arena, key)), err);
     arena_free(&arena);
     return ok;
 }

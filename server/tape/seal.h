@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/crypto.h"
-#include "json/json.h"
+#include "store/db.h"
 
 #define TAPE_NOT_VOUCHED_FOR "no trusted key has sealed it" /* as a reason for distrust */
 
@@ -15,6 +15,8 @@ typedef enum {
 /* The gateway's key in the data folder, made on first use. */
 bool tape_seal_key_open(const char *data, ed25519_key_t *key, err_t *err);
 
+/* The same, to seal with: a fleet is told its public half. It is read for each seal, so a new one needs no restart. */
+bool tape_seal_key_share(db_t *db, ed25519_key_t *key, err_t *err);
 /* Puts a new key in its place, and the old one's public half in `trusted-keys`, so that its tapes still verify. */
 bool tape_seal_key_rotate(arena_t *arena, const char *data, err_t *err);
 /* A public key as users see it: "ed25519:" and 64 hex digits. */
@@ -26,7 +28,8 @@ bool tape_seal_trust_own(arena_t *arena, const char *data, str_list_t *trusted, 
 /* Adds the keys in a file: one a line, with blank lines and # comments. */
 bool tape_seal_trust_file(arena_t *arena, const char *path, str_list_t *trusted, err_t *err);
 
-bool tape_seal_write(const char *folder, const json_t *index, const ed25519_key_t *key, err_t *err);
+/* The text of seal.json; absent after an error. */
+str_t tape_seal_text(arena_t *arena, const json_t *index, const ed25519_key_t *key, err_t *err);
 
 /* ERR_BROKEN if there is a seal and it does not fit the index. `key` gets the signer's key, if any. */
 bool tape_seal_check(arena_t *arena, const char *folder, const json_t *index, const str_list_t *trusted,

@@ -35,17 +35,23 @@ static void tell_once(packing_t *packing, str_list_t *list, str_t text)
     LIST_PUSH(packing->arena, list, text);
 }
 
-static bool scan(packing_t *packing, arena_t *scratch, str_t name, str_t content)
+static bool scan_text(packing_t *packing, arena_t *scratch, str_t name, str_t content)
 {
     scrub_edits_t edits;
-    scrub_mode_t mode = str_contains(content, STR("\0")) ? SCRUB_OPAQUE : SCRUB_TEXT;
-    if (!scrub_find_secrets(packing->redactor, scratch, content, mode, &edits, packing->err))
+    if (!scrub_find_secrets(packing->redactor, scratch, content, SCRUB_TEXT, &edits, packing->err))
         return err_wrap(packing->err, "%.*s", STR_FMT(name));
     for (size_t i = 0; i < edits.count && packing->findings->count < MAX_FINDINGS; i++)
         tell_once(packing, packing->findings,
                   str_of(arena_printf(scratch, "%.*s: %s", STR_FMT(name),
                                       edits.items[i].rule ? edits.items[i].rule->name : "a stored secret")));
     return true;
+}
+
+/* Without its NULs, the ASCII in UTF-16 reads as text. */
+static bool scan(packing_t *packing, arena_t *scratch, str_t name, str_t content)
+{
+    return scan_text(packing, scratch, name, content) &&
+           (!str_contains(content, STR("\0")) || scan_text(packing, scratch, name, arena_replace(scratch, content, STR("\0"), STR(""))));
 }
 
 /* Takes "OBJECT TYPE SIZE" off the start of a row of git's. */

@@ -19,11 +19,11 @@ def wait_until(condition, what="the condition", timeout=web.PATIENCE):
 
 
 class Server:
-    def __init__(self, case, args, env, data, **popen):
+    def __init__(self, case, args, env, data, token=None, **popen):
         self.case, self.args, self.env, self.data, self._popen = case, list(args), env, data, popen
         self.url, self.admin_url = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
         self.processes = []
-        self.token = self.add_token(f"admin{self.admin_url.rpartition(':')[2]}", "admin")
+        self.token = token or self.add_token(f"admin{self.admin_url.rpartition(':')[2]}", "admin")
 
     @property
     def process(self):
@@ -42,7 +42,7 @@ class Server:
 
     def start(self):
         self.launch()
-        wait_until(self._listening, "the server to listen")
+        wait_until(self.is_listening, "the server to listen")
         return self
 
     def stop(self):
@@ -87,7 +87,7 @@ class Server:
         self.api("POST", f"/api/runs/{run}/finish", {}).expect(200)
         return self.case.tape(run, self.data)
 
-    def _listening(self):
+    def is_listening(self):
         assert self.process.status is None, f"the server did not start: {self.process}"
         with contextlib.suppress(ConnectionError), web.connect(self.url), web.connect(self.admin_url):
             return True

@@ -1,0 +1,218 @@
+#include "client/s3.h"
+
+#include "base/crypto.h"
+#include "base/encode.h"
+#include "base/fs.h"
+#include "base/mem.h"
+
+#include <poll.h>
+#include <stdlib.h>
+
+#define IN_FLIGHT 16
+#define CONNECT_MS 5000
+#define STALL_SECONDS 20
+#define MAX_UPLOAD_BYTES ((size_t)1 << 30)
+#define MAX_ANSWER_BYTES ((size_t)4 << 20)
+
+const char *const s3_secret_names[] = {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", NULL};
+
+struct s3 {
+    arena_t arena;
+    client_t *client;
+    const char *url, *bucket_url, *root; /* `root` is empty, or ends with a slash */
+    client_signing_t signing;
+    str_t token;
+};
+
+typedef struct {
+    s3_t *s3;
+    size_t in_flight;
+    bool failed;
+    err_t *err;
+} batch_t;
+
+typedef struct {
+    batch_t *batch;
+    arena_t arena;
+    const char *key, *save_to;
+} transfer_t;
+
+bool s3_check_url(str_t url, err_t *err)
+{
+    str_t rest = str_slice(url, strlen(S3_SCHEME), url.len - str_ends(url, STR("/"))), segment;
+    bool ok = rest.len > 0;
+    while (ok && str_split(&rest, '/', &segment))
+        ok = segment.len > 0 && !str_is(segment, ".") && !str_is(segment, "..");
+    return ok || err_set(err, ERR_USAGE, "write it as s3://BUCKET or s3://BUCKET/PREFIX, with no empty or dotted segment");
+}
+
+static const char *first_set(const char *name, const char *other)
+{
+    const char *value = getenv(name);
+    value = value && *value ? value : getenv(other);
+    return value && *value ? value : NULL;
+}
+
+static const char *bucket_url(arena_t *arena, str_t bucket, const char *region)
+{
+    str_t endpoint = str_of(first_set("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"));
+    endpoint.len -= str_ends(endpoint, STR("/"));
+    if (endpoint.ptr)
+        return arena_printf(arena, "%.*s/%.*s", STR_FMT(endpoint), STR_FMT(bucket));
+    /* A name with a dot is not covered by the certificate of a host of its own. */
+    return str_contains(bucket, STR(".")) ? arena_printf(arena, "https://s3.%s.amazonaws.com/%.*s", region, STR_FMT(bucket))
+                                          : arena_printf(arena, "https://%.*s.s3.%s.amazonaws.com", STR_FMT(bucket), region);
+}
+
+s3_t *s3_open(const char *url, const secrets_t *secrets, const char *ca_file, err_t *err)
+{
+    str_t id, key, bucket, rest = str_slice(str_of(url), strlen(S3_SCHEME), strlen(url) - str_ends(str_of(url), STR("/")));
+    const char *region = first_set("AWS_REGION", "AWS_DEFAULT_REGION"), *roots = first_set("AWS_CA_BUNDLE", "AWS_CA_BUNDLE");
+    if (!s3_check_url(str_of(url), err) || !secrets_require(secrets, s3_secret_names[0], &id, err) ||
+        !secrets_require(secrets, s3_secret_names[1], &key, err))
+        return NULL;
+    s3_t *s3 = NEW(s3_t);
+    arena_t *arena = &s3->arena;
+    region = region ? region : "us-east-1";
+    str_split(&rest, '/', &bucket);
+    s3->url = arena_printf(arena, S3_SCHEME "%.*s", STR_FMT(bucket));
+    s3->bucket_url = bucket_url(arena, bucket, region);
+    s3->root = rest.len > 0 ? arena_printf(arena, "%.*s/", STR_FMT(rest)) : "";
+    s3->signing = (client_signing_t){arena_printf(arena, "aws:amz:%s:s3", region), arena_cstr(arena, id), arena_cstr(arena, key)};
+    s3->token = arena_str(arena, secrets_get(secrets, s3_secret_names[2]));
+    s3->client = client_open(&(client_options_t){.ca_file = roots ? roots : ca_file}, err);
+    if (s3->client)
+        return s3;
+    s3_close(s3);
+    return NULL;
+}
+
+void s3_close(s3_t *s3)
+{
+    if (!s3)
+        return;
+    client_close(s3->client);
+    arena_free(&s3->arena);
+    free(s3);
+}
+
+static const char *escaped(arena_t *arena, str_t text)
+{
+    buf_t out = {0};
+    encode_percent(&out, text);
+    return buf_finish(&out, arena).ptr;
+}
+
+/* A GET if there is no body. */
+static client_request_t request_for(const s3_t *s3, arena_t *arena, const char *target, str_t body)
+{
+    client_header_t *headers = ARENA_ARRAY(arena, client_header_t, 3);
+    size_t count = 0;
+    headers[count++] = (client_header_t){STR("x-amz-content-sha256"), arena_str(arena, str_of(sha256_of(body).hex))};
+    if (body.ptr)
+        headers[count++] = (client_header_t){STR("content-type"), STR("application/json")};
+    if (s3->token.ptr)
+        headers[count++] = (client_header_t){STR("x-amz-security-token"), s3->token};
+    return (client_request_t){.method = body.ptr ? "PUT" : "GET", .url = arena_printf(arena, "%s/%s", s3->bucket_url, target),
+                              .headers = headers, .header_count = count, .body = body, .signing = &s3->signing,
+                              .connect_timeout_ms = CONNECT_MS, .stall_seconds = STALL_SECONDS};
+}
+
+/* Takes the text of the next such element off `xml`. The ones that are read here never hold markup. */
+static str_t take_element(arena_t *arena, str_t *xml, const char *name)
+{
+    size_t start = str_find(*xml, str_of(arena_printf(arena, "<%s>", name)));
+    if (start == STR_NOT_FOUND)
+        return STR_NONE;
+    *xml = str_slice(*xml, start + strlen(name) + 2, xml->len);
+    return str_slice(*xml, 0, str_find(*xml, STR("<")));
+}
+
+/* Only its code is told: the rest of an error may quote the request's credentials. */
+static bool check_answer(const s3_t *s3, arena_t *arena, const char *key, const client_answer_t *answer, err_t *err)
+{
+    if (answer->result != CLIENT_OK)
+        return err_set(err, ERR_UNAVAILABLE, "%s: %s", s3->url, answer->why);
+    if (answer->head.status == 200)
+        return true;
+    str_t body = answer->body, code = str_slice(take_element(arena, &body, "Code"), 0, 60);
+    return err_set(err, answer->head.status == 404 && !str_is(code, "NoSuchBucket") ? ERR_NOT_FOUND : ERR_UNAVAILABLE,
+                   "%s/%s: status %d %.*s", s3->url, key, answer->head.status, STR_FMT(code));
+}
+
+static void on_transferred(void *user, const client_answer_t *answer)
+{
+    transfer_t *transfer = user;
+    batch_t *batch = transfer->batch;
+    batch->in_flight--;
+    batch->failed = batch->failed || !check_answer(batch->s3, &transfer->arena, transfer->key, answer, batch->err) ||
+                    (transfer->save_to && !fs_write(transfer->save_to, answer->body, 0, batch->err));
+    arena_free(&transfer->arena);
+    free(transfer);
+}
+
+static void wait_until_at_most(batch_t *batch, size_t in_flight)
+{
+    client_t *client = batch->s3->client;
+    for (client_run(client); batch->in_flight > in_flight; client_run(client))
+        poll(&(struct pollfd){.fd = client_fd(client), .events = POLLIN}, 1, -1);
+}
+
+/* With a `limit` it downloads. */
+static bool transfer_all(s3_t *s3, const char *folder, const char *prefix, str_list_t names, size_t limit, err_t *err)
+{
+    batch_t batch = {.s3 = s3, .err = err};
+    for (size_t i = 0; i < names.count && !batch.failed; i++) {
+        transfer_t *transfer = NEW(transfer_t);
+        arena_t *arena = &transfer->arena;
+        const char *path = fs_join(arena, folder, names.items[i].ptr);
+        str_t body = STR_NONE;
+        transfer->batch = &batch;
+        transfer->key = arena_printf(arena, "%s%s%s%s", s3->root, prefix, *prefix ? "/" : "", names.items[i].ptr);
+        transfer->save_to = limit ? path : NULL;
+        batch.failed = !limit && !fs_read(arena, path, MAX_UPLOAD_BYTES, &body, err);
+        if (batch.failed) {
+            arena_free(arena);
+            free(transfer);
+            break;
+        }
+        client_request_t request = request_for(s3, arena, arena_replace(arena, str_of(escaped(arena, str_of(transfer->key))), STR("%2F"), STR("/")).ptr, body);
+        batch.in_flight++;
+        client_collect(s3->client, &request, limit ? limit : MAX_ANSWER_BYTES, on_transferred, transfer);
+        wait_until_at_most(&batch, IN_FLIGHT - 1);
+    }
+    wait_until_at_most(&batch, 0);
+    return !batch.failed;
+}
+
+bool s3_upload(s3_t *s3, const char *folder, const char *prefix, str_list_t names, err_t *err)
+{
+    return transfer_all(s3, folder, prefix, names, 0, err);
+}
+
+bool s3_download(s3_t *s3, const char *folder, const char *prefix, str_list_t names, size_t limit, err_t *err)
+{
+    return transfer_all(s3, folder, prefix, names, limit, err);
+}
+
+bool s3_list_folders(s3_t *s3, arena_t *arena, const char *prefix, str_list_t *names, err_t *err)
+{
+    const char *under = arena_printf(arena, "%s%s/", s3->root, prefix);
+    for (str_t token = STR(""); token.ptr;) {
+        /* This libcurl signs a query as it stands, so it is written in the order that the signature needs. */
+        const char *query = arena_printf(arena, "?%s%s%sdelimiter=%%2F&list-type=2&prefix=%s", token.len ? "continuation-token=" : "",
+                                         escaped(arena, token), token.len ? "&" : "", escaped(arena, str_of(under)));
+        client_request_t request = request_for(s3, arena, query, STR_NONE);
+        client_answer_t answer;
+        client_fetch(s3->client, &request, MAX_ANSWER_BYTES, arena, &answer, err);
+        if (!check_answer(s3, arena, under, &answer, err))
+            return false;
+        for (str_t rest = answer.body, folder; (folder = take_element(arena, &rest, "CommonPrefixes><Prefix")).len > 1;) {
+            const char *slash = memrchr(folder.ptr, '/', --folder.len);
+            LIST_PUSH(arena, names, arena_str(arena, str_slice(folder, slash ? (size_t)(slash + 1 - folder.ptr) : 0, folder.len)));
+        }
+        token = take_element(arena, &answer.body, "NextContinuationToken");
+        token = token.len > 0 ? token : STR_NONE;
+    }
+    return true;
+}

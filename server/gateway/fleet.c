@@ -1,0 +1,221 @@
+/* Watching the other nodes: waiting for them, and taking over from the dead. Only this node's clock is used for that. */
+#include "gateway/fleet.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "store/leases.h"
+#include "store/nodes.h"
+
+#define WATCH_MS 200
+#define DRAIN_MS 50
+#define POLL_MS 10
+#define DEAD_MS 5000
+#define BARRIER_MS (DEAD_MS + 3000)
+#define LAST_DRAIN_MS 10000
+#define HEIR_LEASE "heir"
+#define HEIR_LEASE_SECONDS 5.0
+
+typedef struct {
+    const char *id;
+    int64_t beat, since;
+    bool heard; /* since the database last failed */
+} seen_t;
+
+struct fleet {
+    ticker_t *watcher, *drainer;
+    atomic_uint_fast64_t failures, settled_after; /* it is settled while they are equal */
+    atomic_int_fast64_t failed_at, grants_everywhere;
+
+    /* The watcher's own. */
+    uint64_t failures_seen;
+    arena_t arena;
+    LIST(seen_t) seen;
+};
+
+bool fleet_is_settled(const gateway_t *gateway)
+{
+    return !gateway->fleet || gateway->fleet->failures == gateway->fleet->settled_after;
+}
+
+double fleet_settled_seconds(const gateway_t *gateway)
+{
+    return (double)(clock_monotonic_ms() - gateway->fleet->failed_at) / 1000;
+}
+
+void fleet_unsettle(gateway_t *gateway)
+{
+    gateway->fleet->failed_at = clock_monotonic_ms();
+    gateway->fleet->failures++;
+}
+
+static void on_marks_written(void *context, bool ok)
+{
+    gateway_t *gateway = context;
+    if (!ok)
+        fleet_unsettle(gateway);
+    if (gateway->has_withheld)
+        lanes_review_soon(gateway);
+}
+
+/* Its calls that are on no tape become gaps. */
+static bool take_over(gateway_t *gateway, const char *node, err_t *err)
+{
+    arena_t arena = {0};
+    store_calls_t calls = {0};
+    bool held = false;
+    bool ok = store_lease_take(gateway->db, HEIR_LEASE, gateway->owner, HEIR_LEASE_SECONDS, &held, err) &&
+              (!held || store_calls_of_node(gateway->db, &arena, node, &calls, err));
+    for (const store_call_t *call = calls.items; ok && held && call < calls.items + calls.count; call++) {
+        json_t *done = json_array(&arena);
+        json_push(&arena, done, json_cstr(&arena, call->id));
+        ok = (call->written || recovery_add_gap(gateway, call->run, call->grant, err)) &&
+             store_calls_change(gateway->db, node, json_array(&arena), done, err) &&
+             store_lease_take(gateway->db, HEIR_LEASE, gateway->owner, HEIR_LEASE_SECONDS, &held, err);
+    }
+    if (ok && held)
+        log_warn("a node went silent, and is taken for dead", LOG_CSTR("node", node), LOG_NUM("calls", calls.count));
+    arena_free(&arena);
+    return ok && (!held || (store_node_remove(gateway->db, node, err) &&
+                            store_lease_release(gateway->db, HEIR_LEASE, gateway->owner, err)));
+}
+
+/* Both lists are in the order of their ids' bytes. */
+static void compare_beats(fleet_t *fleet, arena_t *arena, const store_nodes_t *nodes)
+{
+    const seen_t *old = fleet->seen.items;
+    size_t old_count = fleet->seen.count, at = 0;
+    memset(&fleet->seen, 0, sizeof fleet->seen);
+    for (size_t i = 0; i < nodes->count; i++) {
+        seen_t seen = {nodes->items[i].id, nodes->items[i].beat, clock_monotonic_ms(), false};
+        while (at < old_count && strcmp(old[at].id, seen.id) < 0)
+            at++;
+        if (at < old_count && strcmp(old[at].id, seen.id) == 0) {
+            seen.since = old[at].beat == seen.beat ? old[at].since : seen.since;
+            seen.heard = old[at].heard || old[at].beat != seen.beat;
+        }
+        LIST_PUSH(arena, &fleet->seen, seen);
+    }
+    arena_free(&fleet->arena);
+    fleet->arena = *arena;
+}
+
+static void watch_nodes(void *context)
+{
+    gateway_t *gateway = context;
+    fleet_t *fleet = gateway->fleet;
+    uint64_t failures = fleet->failures;
+    int64_t began = clock_monotonic_ms();
+    arena_t arena = {0};
+    store_nodes_t nodes;
+    err_t err;
+    /* While the database hung, nobody could beat. */
+    if (!store_nodes_list(gateway->db, &arena, &nodes, &err) || clock_monotonic_ms() - began > DEAD_MS / 2) {
+        fleet_unsettle(gateway);
+        arena_free(&arena);
+        return;
+    }
+    fleet->seen.count = failures == fleet->failures_seen ? fleet->seen.count : 0;
+    fleet->failures_seen = failures;
+    compare_beats(fleet, &arena, &nodes);
+    bool all_heard = true;
+    for (const seen_t *seen = fleet->seen.items; seen < fleet->seen.items + fleet->seen.count; seen++) {
+        all_heard &= seen->heard;
+        if (began - seen->since > DEAD_MS && strcmp(seen->id, gateway->owner) != 0 && !take_over(gateway, seen->id, &err))
+            log_warn("could not take over from a dead node; it will be tried again", LOG_ERR(&err));
+    }
+    if (all_heard)
+        fleet->settled_after = failures;
+    reload_follow_soon(gateway);
+}
+
+void fleet_join(gateway_t *gateway)
+{
+    if (!db_is_shared(gateway->db))
+        return;
+    gateway->fleet = NEW(fleet_t);
+    gateway->marks =
+        marks_start((marks_options_t){gateway->db, gateway->owner, &gateway->grants_version, on_marks_written, gateway});
+}
+
+void fleet_watch(gateway_t *gateway)
+{
+    if (!gateway->fleet)
+        return;
+    gateway->fleet->watcher = ticker_start("fleet", WATCH_MS, watch_nodes, gateway);
+    gateway->fleet->drainer = ticker_start("spool", DRAIN_MS, spool_drain, gateway);
+}
+
+void fleet_stop_watching(gateway_t *gateway)
+{
+    int64_t deadline = clock_monotonic_ms() + LAST_DRAIN_MS;
+    if (!gateway->fleet)
+        return;
+    while (gateway->counters[GATEWAY_QUEUED_BYTES] + gateway->counters[GATEWAY_SPOOLED_BYTES] > 0 &&
+           gateway->store_away_since == 0 && clock_monotonic_ms() < deadline)
+        clock_sleep_ms(POLL_MS);
+    ticker_stop(gateway->fleet->drainer);
+    ticker_stop(gateway->fleet->watcher);
+}
+
+void fleet_leave(gateway_t *gateway)
+{
+    if (!gateway->fleet)
+        return;
+    if (gateway->counters[GATEWAY_SPOOLED_BYTES] > 0) {
+        log_warn("calls are left in the spool; the next start on this data folder appends them");
+        journal_keep(gateway->journal);
+    }
+    marks_stop(gateway->marks);
+    spool_close(gateway);
+    arena_free(&gateway->fleet->arena);
+    free(gateway->fleet);
+}
+
+bool fleet_wait_for_grants(gateway_t *gateway, int64_t version, err_t *err)
+{
+    int64_t deadline = clock_monotonic_ms() + BARRIER_MS;
+    if (!gateway->fleet || (version == 0 && !store_grants_version(gateway->db, &version, err)))
+        return !gateway->fleet;
+    for (bool lags = gateway->fleet->grants_everywhere < version; lags;) {
+        if (gateway->grants_version < version)
+            ticker_poke(gateway->watcher);
+        clock_sleep_ms(POLL_MS);
+        if (!store_nodes_lag(gateway->db, version, &lags, err))
+            return false;
+        if (lags && clock_monotonic_ms() > deadline)
+            return err_set(err, ERR_UNAVAILABLE, "a node has not taken in the change yet; try again");
+        if (!lags)
+            gateway->fleet->grants_everywhere = version;
+    }
+    return true;
+}
+
+bool fleet_wait_for_steps(gateway_t *gateway, const char *run, double lag)
+{
+    double began = clock_now();
+    for (bool found = gateway->fleet != NULL; found;) {
+        double waited = clock_now() - began;
+        if (waited > FLEET_PATIENCE ||
+            !store_calls_precede(gateway->db, run, "", began + lag, began + lag, waited < lag, &found, &(err_t){0}))
+            return false;
+        clock_sleep_ms(found ? 2 : 0);
+    }
+    return true;
+}
+
+bool fleet_wait_until_idle(gateway_t *gateway, const char *run, int64_t ms, size_t *in_flight, err_t *err)
+{
+    int64_t began = clock_monotonic_ms();
+    for (size_t ended; store_calls_count(gateway->db, run, in_flight, &ended, err); clock_sleep_ms(POLL_MS)) {
+        int64_t waited = clock_monotonic_ms() - began;
+        if (ended == 0 && (*in_flight == 0 || waited >= ms))
+            return true;
+        if (waited >= ms + BARRIER_MS)
+            return err_set(err, ERR_UNAVAILABLE, "%zu of the run's calls are still to be written; try again", ended);
+    }
+    return false;
+}

@@ -1,0 +1,39 @@
+/* A fleet's journal: the calls that this node has taken and not yet put on a tape, kept in the database so that the other
+ * nodes can wait for them, or count them if this one dies. A thread writes them in batches; no caller waits for it. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "store/db.h"
+
+typedef struct marks marks_t;
+
+typedef struct {
+    db_t *db;
+    const char *node;
+    const atomic_int_fast64_t *grants_version; /* what each beat tells the others */
+    void (*on_written)(void *context, bool ok); /* on its thread, after each try */
+    void *context;
+} marks_options_t;
+
+marks_t *marks_start(marks_options_t options);
+/* Writes what is left, and leaves the fleet unless a mark remains. */
+void marks_stop(marks_t *marks);
+
+typedef struct {
+    const char *id, *run, *grant; /* `grant` may be NULL */
+    double started_at, ended_at;  /* `ended_at` is 0 while it is in flight */
+} mark_t;
+
+/* Adds or changes one. Gives a ticket, which is never 0. */
+uint64_t marks_put(marks_t *marks, mark_t mark);
+void marks_remove(marks_t *marks, const char *id);
+
+typedef enum {
+    MARK_PENDING,
+    MARK_STORED,
+    MARK_STUCK, /* the database is away, or too slow to wait for */
+} mark_state_t;
+mark_state_t marks_state(marks_t *marks, uint64_t ticket);
+
+void marks_beat_soon(marks_t *marks);

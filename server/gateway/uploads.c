@@ -1,0 +1,108 @@
+/* Handing finished tapes to the outbox. The queue is the store's list of runs that are owed, so it survives anything. */
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/log.h"
+#include "gateway/internal.h"
+#include "store/leases.h"
+#include "store/tapes.h"
+#include "tape/outbox.h"
+
+#define LEASE "uploads"
+#define LEASE_SECONDS 15.0
+#define RETRY_MS 3000
+#define FAILURES_IN_A_ROW 3 /* then it is the outbox that fails, and not one tape */
+
+static bool open_outbox(gateway_t *gateway, s3_t **s3, err_t *err)
+{
+    const char *outbox = config_text(gateway->config, "outbox");
+    const gateway_setup_t *setup = gateway_setup(gateway);
+    *s3 = s3_is_url(outbox) ? s3_open(outbox, setup->secrets, config_text(gateway->config, "ca_file"), err) : NULL;
+    gateway_setup_release(setup);
+    return *s3 || !s3_is_url(outbox);
+}
+
+/* In a fleet, the steps leave the database once S3 has them. */
+static bool write_out(gateway_t *gateway, arena_t *arena, s3_t *s3, const char *run, err_t *err)
+{
+    const gateway_setup_t *setup = gateway_setup(gateway);
+    char draft[17];
+    crypto_random_hex(draft, sizeof draft - 1);
+    const char *copy = arena_printf(arena, "%s/" FS_DRAFT_PREFIX "%s", gateway->data, draft);
+    const char *folder = gateway->fleet ? fs_join(arena, copy, "tape") : store_run_folder(arena, gateway->data, run);
+    const char *location =
+        !gateway->fleet || tape_fetch_into(&(tape_sources_t){gateway->config, gateway->db, setup->secrets}, arena, run, folder, err)
+            ? tape_outbox_write(arena, config_text(gateway->config, "outbox"), s3, folder, err)
+            : NULL;
+    gateway_setup_release(setup);
+    fs_remove(copy, &(err_t){0});
+    return location && (!gateway->fleet || !s3 || store_tape_move_out(gateway->db, run, location, err));
+}
+
+static bool deliver(gateway_t *gateway, s3_t *s3, const char *run, err_t *err)
+{
+    arena_t arena = {0};
+    bool ok = (!config_text(gateway->config, "outbox") || write_out(gateway, &arena, s3, run, err)) &&
+              store_run_set_delivered(gateway->db, run, err);
+    arena_free(&arena);
+    return ok;
+}
+
+static void report(gateway_t *gateway, const char *run, const err_t *failure)
+{
+    if (config_text(gateway->config, "outbox"))
+        gateway_note(gateway, &gateway->outbox_error, failure ? failure->message : NULL);
+    if (failure)
+        log_warn("could not write a tape to the outbox; a server will try again", LOG_CSTR("run", run), LOG_ERR(failure));
+}
+
+void uploads_add(gateway_t *gateway, const char *run)
+{
+    s3_t *s3;
+    err_t err;
+    if (gateway->keeps_house && s3_is_url(config_text(gateway->config, "outbox"))) {
+        ticker_poke(gateway->uploader);
+        return;
+    }
+    bool ok = open_outbox(gateway, &s3, &err) && deliver(gateway, s3, run, &err);
+    report(gateway, run, ok ? NULL : &err);
+    s3_close(s3);
+}
+
+static bool holds_lease(gateway_t *gateway)
+{
+    bool held = false;
+    return store_lease_take(gateway->db, LEASE, gateway->owner, LEASE_SECONDS, &held, &(err_t){0}) && held;
+}
+
+static void deliver_all(gateway_t *gateway, const str_list_t *runs)
+{
+    s3_t *s3;
+    err_t err, failure;
+    const char *failed = open_outbox(gateway, &s3, &failure) ? NULL : runs->items[0].ptr;
+    int in_a_row = failed ? FAILURES_IN_A_ROW : 0;
+    for (size_t i = 0; i < runs->count && in_a_row < FAILURES_IN_A_ROW && !gateway->closing && holds_lease(gateway); i++) {
+        in_a_row = deliver(gateway, s3, runs->items[i].ptr, &err) ? 0 : in_a_row + 1;
+        if (in_a_row > 0) {
+            failed = runs->items[i].ptr;
+            failure = err;
+        }
+    }
+    s3_close(s3);
+    report(gateway, failed, failed ? &failure : NULL);
+    gateway->upload_at = failed ? clock_monotonic_ms() + RETRY_MS : 0;
+    store_lease_release(gateway->db, LEASE, gateway->owner, &err);
+}
+
+void uploads_tick(void *context)
+{
+    gateway_t *gateway = context;
+    arena_t arena = {0};
+    str_list_t runs;
+    if (clock_monotonic_ms() >= gateway->upload_at && store_runs_undelivered(gateway->db, &arena, &runs, &(err_t){0})) {
+        if (runs.count == 0)
+            report(gateway, NULL, NULL);
+        else if (holds_lease(gateway))
+            deliver_all(gateway, &runs);
+    }
+    arena_free(&arena);
+}

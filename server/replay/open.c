@@ -1,0 +1,205 @@
+/* Opening a replay, and keeping it in step with its stored plan. */
+#include "base/mem.h"
+#include "replay/internal.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define MIN_WINDOW 8
+#define CLOCK_SLACK 0.05 /* seconds by which two calls in a row may seem to overlap */
+
+static void keep_step(replay_t *replay, tape_step_t step)
+{
+    static const char *const kept[] = {"api", "as_sent", "concurrency", "model", "req_hash", "tree"};
+    const json_t *resp = json_get(step.entry, "resp");
+    int64_t status = json_as_int(json_get(resp, "status"), 0),
+            concurrency = json_as_int(json_get(step.entry, "concurrency"), 1);
+    json_t *entry = json_object(&replay->arena);
+    for (size_t i = 0; i < COUNT_OF(kept); i++) {
+        if (json_get(step.entry, kept[i]))
+            json_set(&replay->arena, entry, kept[i], json_copy(&replay->arena, json_get(step.entry, kept[i])));
+    }
+    /* A fleet's node counts only its own calls, so those that overlap this one in time count too. */
+    const json_t *timing = json_get(step.entry, "timing");
+    int64_t overlapping = 1;
+    while (overlapping < (int64_t)step.seq && overlapping < MAX_WINDOW &&
+           step_at(replay, step.seq - (size_t)overlapping)->ended_at > json_as_double(json_get(timing, "start"), INFINITY) + CLOCK_SLACK)
+        overlapping++;
+    concurrency = overlapping > concurrency ? overlapping : concurrency;
+    replay->foreign |= !json_get(entry, "api");
+    replay->parallel |= concurrency > 1;
+    if (concurrency > (int64_t)replay->window)
+        replay->window = concurrency < MAX_WINDOW ? (size_t)concurrency : MAX_WINDOW;
+    for (size_t back = 1; back < step.seq && back <= replay->window; back++) {
+        step_t *earlier = step_at(replay, step.seq - back);
+        earlier->retried |=
+            earlier->failed && json_equal(json_get(earlier->step.entry, "req_hash"), json_get(entry, "req_hash"));
+    }
+    step.entry = entry;
+    LIST_PUSH(&replay->arena, &replay->steps,
+              (step_t){.step = step, .ended_at = json_as_double(json_get(timing, "end"), 0), .failed = status == 408 || status == 429 || status >= 500});
+}
+
+static bool read_steps(replay_t *replay, err_t *err)
+{
+    arena_t arena = {0};
+    tape_step_t step;
+    tape_read_t read;
+    if (!json_equal(json_get(conversation_index(replay->tape), "head"), json_get(replay->own, "head")))
+        return err_set(err, ERR_BROKEN, "the tape has changed since the replay was made");
+    for (; (read = conversation_next(replay->tape, &arena, &step, err)) == TAPE_READ_STEP; arena_reset(&arena))
+        keep_step(replay, step);
+    arena_free(&arena);
+    return read == TAPE_READ_END;
+}
+
+void replay_advance(replay_t *replay)
+{
+    while (replay->first_unserved <= replay->steps.count && step_at(replay, replay->first_unserved)->served)
+        replay->first_unserved++;
+}
+
+/* Serving each step again, to nobody, gives the ids that the agent already has. */
+static bool resume(replay_t *replay, const replay_today_t *today, size_t from, err_t *err)
+{
+    const json_t *served = json_get(replay->plan, "served");
+    arena_t arena = {0};
+    attempt_t attempt = {.replay = replay, .arena = &arena, .today = today, .err = err};
+    bool ok = true;
+    for (size_t i = from; ok && i < served->count; i++, arena_reset(&arena)) {
+        int64_t seq = json_as_int(json_at(served, i), 0);
+        step_t *step = seq >= 1 && (size_t)seq <= replay->steps.count ? step_at(replay, (size_t)seq) : NULL;
+        ok = step ? serve_step(&attempt, step, NULL, &(tape_answer_t){0})
+                  : err_set(err, ERR_BROKEN, "the plan names a step that the tape lacks");
+        if (ok) {
+            step->served = true;
+            /* The last answers may have died with the process. In a fleet they were merely another node's. */
+            step->may_repeat = !db_is_shared(replay->db) && served->count - i <= (replay->parallel ? replay->window : 1);
+        }
+    }
+    replay_advance(replay);
+    arena_free(&arena);
+    return ok;
+}
+
+static void take_plan(replay_t *replay, const json_t *plan)
+{
+    arena_free(&replay->plan_arena);
+    replay->plan = json_copy(&replay->plan_arena, plan);
+    replay->own = json_get(replay->plan, "private");
+}
+
+/* Brings the steps up to the plan, of whose served ones the first `known` are known. */
+static bool follow_plan(replay_t *replay, const replay_today_t *today, size_t known, err_t *err)
+{
+    const json_t *passed = json_get(replay->own, "passed");
+    if (!resume(replay, today, known, err))
+        return false;
+    for (size_t seq = 1; passed && seq <= replay->steps.count; seq++) {
+        step_t *step = step_at(replay, seq);
+        char key[24];
+        snprintf(key, sizeof key, "%zu", seq);
+        if (step->passed_over || json_get(passed, key))
+            step->may_repeat = json_is(json_get(passed, key), JSON_TRUE);
+        step->passed_over = json_get(passed, key) != NULL;
+    }
+    replay->last_served = json_is(json_get(replay->plan, "divergence"), JSON_OBJECT) ? 0
+                          : replay->fork ? (size_t)json_as_int(json_get(replay->plan, "at_seq"), 0)
+                                         : replay->steps.count;
+    return true;
+}
+
+typedef struct {
+    replay_t *replay;
+    const replay_today_t *today;
+    bool (*work)(void *context, err_t *err);
+    void *context;
+} holding_t;
+
+static bool follow_and_work(db_t *db, void *context, err_t *err)
+{
+    const holding_t *holding = context;
+    replay_t *replay = holding->replay;
+    arena_t *arena = holding->today->arena;
+    size_t known = json_count(json_get(replay->plan, "served"));
+    const json_t *plan = replay_plan_read(arena, db, json_as_cstr(arena, json_get(replay->plan, "id")), err);
+    if (plan && !json_equal(json_get(json_get(plan, "private"), "revision"), json_get(replay->own, "revision"))) {
+        take_plan(replay, plan);
+        if (!follow_plan(replay, holding->today, known, err))
+            return false;
+    }
+    return plan && holding->work(holding->context, err);
+}
+
+bool replay_hold(replay_t *replay, const replay_today_t *today, bool (*work)(void *context, err_t *err), void *context, err_t *err)
+{
+    loose_use_rules(replay, today->bundle);
+    if (!db_is_shared(replay->db))
+        return work(context, err);
+    return db_exclusive(replay->db, arena_printf(today->arena, "replay %s", json_as_cstr(today->arena, json_get(replay->plan, "id"))),
+                        follow_and_work, &(holding_t){replay, today, work, context}, err);
+}
+
+bool replay_save(replay_t *replay, err_t *err)
+{
+    json_set(&replay->arena, replay->own, "revision", json_int(&replay->arena, json_as_int(json_get(replay->own, "revision"), 0) + 1));
+    return replay_plan_write(replay->db, replay->plan, err);
+}
+
+static bool start_normalizer(replay_t *replay, err_t *err)
+{
+    const rules_t *rules = rules_of(replay->recorded);
+    replay->normalizer = tape_normalizer_new(replay->recorded, replay->harness,
+                                             json_as_cstr(&replay->arena, json_get(replay->own, "cwd")),
+                                             json_as_cstr(&replay->arena, json_get(replay->own, "home")), err);
+    for (size_t i = 0; replay->normalizer && i < rules->placeholders.count; i++) {
+        if (rules->placeholders.items[i].numbered)
+            scrub_bind(
+                tape_normalizer_scrub(replay->normalizer),
+                str_of(arena_printf(&replay->arena, "<%s:%d>", rules->placeholders.items[i].kind, UNMATCHED_NUMBERS)),
+                STR_NONE, STR(""));
+    }
+    return replay->normalizer != NULL;
+}
+
+replay_t *replay_open(db_t *db, const json_t *plan, rules_bundle_t *recorded, const replay_today_t *today,
+                      err_t *err)
+{
+    replay_t *replay = NEW(replay_t);
+    arena_t *arena = &replay->arena;
+    replay->db = db;
+    take_plan(replay, plan);
+    replay->folder = replay_plan_folder(arena, db_data(db), plan);
+    replay->harness = json_as_cstr(arena, json_get(plan, "harness"));
+    replay->fork = str_is(json_as_str(json_get(plan, "mode")), REPLAY_PREFIX);
+    replay->tolerant = str_is(json_as_str(json_get(plan, "tolerate")), "tool");
+    replay->live_on_divergence = replay->fork && str_is(json_as_str(json_get(plan, "on_divergence")), "live");
+    replay->recorded = rules_retain(recorded);
+    replay->window = MIN_WINDOW;
+    replay->first_unserved = 1;
+    loose_use_rules(replay, today->bundle);
+    replay->tape = conversation_open(replay->folder, recorded, TAPE_CHECK_CHAIN, err);
+    if (!replay->tape || !read_steps(replay, err) || !start_normalizer(replay, err) || !follow_plan(replay, today, 0, err)) {
+        replay_close(replay);
+        return NULL;
+    }
+    return replay;
+}
+
+void replay_close(replay_t *replay)
+{
+    if (!replay)
+        return;
+    loose_forget(replay);
+    map_free(&replay->matched);
+    map_free(&replay->values);
+    map_free(&replay->unmatched_values);
+    tape_normalizer_free(replay->normalizer);
+    conversation_close(replay->tape);
+    rules_release(replay->recorded);
+    rules_release(replay->today);
+    arena_free(&replay->plan_arena);
+    arena_free(&replay->arena);
+    free(replay);
+}

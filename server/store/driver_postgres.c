@@ -1,0 +1,251 @@
+#include "base/clock.h"
+#include "base/map.h"
+#include "base/mem.h"
+#include "base/utf8.h"
+#include "store/driver.h"
+
+#include <inttypes.h>
+#include <libpq-fe.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define SILENCE_MS 12000 /* longer than the server's own timeouts, so it ends only a wait for a server that is gone */
+
+/* A lone statement does not wait for the disk, as in SQLite; a transaction does. The tables start empty and churn, and
+ * a plan that is made for an empty one would go on scanning it whole. */
+#define SESSION                                                                                                        \
+    "SET synchronous_commit = off; SET statement_timeout = '10s'; SET idle_in_transaction_session_timeout = '30s';"   \
+    "SET enable_seqscan = off; SET jit = off; SET default_transaction_isolation = 'read committed'"
+
+enum { TYPE_UNKNOWN = 0, TYPE_INT8 = 20, TYPE_INT4 = 23, TYPE_TEXT = 25, TYPE_FLOAT8 = 701 };
+
+typedef struct {
+    const char *sql;
+    char name[24];
+} prepared_t;
+
+typedef struct {
+    PGconn *handle;
+    map_t prepared; /* by the address of the SQL */
+    bool lost;
+} connection_t;
+
+bool db_postgres_check_url(str_t url, err_t *err)
+{
+    char *text = mem_cstr(url);
+    PQconninfoOption *options = PQconninfoParse(text, NULL);
+    bool ok = options && (str_starts(url, STR("postgresql://")) || str_starts(url, STR("postgres://")));
+    PQconninfoFree(options);
+    free(text);
+    /* libpq's own message may quote a password. */
+    return ok || err_set(err, ERR_USAGE, "it must be a URL such as postgresql://USER@HOST/DATABASE, with libpq's parameters");
+}
+
+static str_t first_line(const char *text)
+{
+    return (str_t){text, strcspn(text, "\n")};
+}
+
+static bool lose(connection_t *connection, const char *why, err_t *err)
+{
+    connection->lost = true;
+    return err_set(err, ERR_UNAVAILABLE, "database: %.*s", STR_FMT(first_line(why ? why : PQerrorMessage(connection->handle))));
+}
+
+static bool refuse(connection_t *connection, const PGresult *result, err_t *err)
+{
+    const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    /* After a failover this server may be a standby, and a new connection may find the primary. */
+    if (!state || PQstatus(connection->handle) != CONNECTION_OK || strcmp(state, "25006") == 0 || strncmp(state, "57P", 3) == 0)
+        return lose(connection, PQresultErrorMessage(result), err);
+    bool passes = state[0] == '5' || strncmp(state, "40", 2) == 0 || strncmp(state, "08", 2) == 0;
+    return err_set(err, strncmp(state, "23", 2) == 0 ? ERR_CONFLICT : passes ? ERR_UNAVAILABLE : ERR_FAILED, "database: %s",
+                   PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY));
+}
+
+static bool wait_for_result(connection_t *connection, err_t *err)
+{
+    PGconn *handle = connection->handle;
+    for (int unsent; (unsent = PQflush(handle)) != 0 || PQisBusy(handle);) {
+        struct pollfd socket = {.fd = PQsocket(handle), .events = (short)(POLLIN | (unsent ? POLLOUT : 0))};
+        if (unsent >= 0 && poll(&socket, 1, SILENCE_MS) == 0)
+            return lose(connection, "it does not answer", err);
+        if (unsent < 0 || !PQconsumeInput(handle))
+            return lose(connection, NULL, err);
+    }
+    return true;
+}
+
+/* The last result of what was `sent`, for the caller to clear; NULL after an error. */
+static PGresult *finish(connection_t *connection, int sent, err_t *err)
+{
+    PGresult *last = NULL, *next;
+    bool ok = sent || lose(connection, NULL, err);
+    while (!connection->lost && wait_for_result(connection, err) && (next = PQgetResult(connection->handle))) {
+        ok = ok && (PQresultStatus(next) != PGRES_FATAL_ERROR || refuse(connection, next, err));
+        PQclear(last);
+        last = next;
+    }
+    if (ok && !connection->lost)
+        return last;
+    PQclear(last);
+    return NULL;
+}
+
+static bool succeeds(connection_t *connection, int sent, err_t *err)
+{
+    PGresult *result = finish(connection, sent, err);
+    bool ok = result != NULL;
+    PQclear(result);
+    return ok;
+}
+
+static bool run(connection_t *connection, const char *sql, err_t *err)
+{
+    return succeeds(connection, PQsendQuery(connection->handle, sql), err);
+}
+
+/* Ranges over names rely on the order of bytes, which SQLite has and a database's own collation may not. */
+static bool run_script(void *context, const char *sql, err_t *err)
+{
+    arena_t arena = {0};
+    bool ok = run(context, arena_replace(&arena, str_of(sql), STR(" TEXT"), STR(" TEXT COLLATE \"C\"")).ptr, err);
+    arena_free(&arena);
+    return ok;
+}
+
+static void disconnect(void *context)
+{
+    connection_t *connection = context;
+    size_t cursor = 0;
+    for (const map_entry_t *entry; (entry = map_next(&connection->prepared, &cursor));)
+        free(entry->value);
+    map_free(&connection->prepared);
+    PQfinish(connection->handle);
+    free(connection);
+}
+
+static void ignore_notice(void *context, const char *message)
+{
+    (void)context, (void)message;
+}
+
+static void *connect_to(const db_options_t *options, err_t *err)
+{
+    /* The URL may override those before it. */
+    const char *const keys[] = {"connect_timeout", "fallback_application_name", "target_session_attrs", "password", "dbname", "client_encoding", NULL};
+    const char *const values[] = {"3", "tapegate", "read-write", options->password, options->url, "UTF8", NULL};
+    connection_t *connection = NEW(connection_t);
+    connection->handle = PQconnectdbParams(keys, values, true);
+    PQsetNoticeProcessor(connection->handle, ignore_notice, NULL);
+    if (PQstatus(connection->handle) == CONNECTION_OK && PQsetnonblocking(connection->handle, true) == 0 ? run(connection, SESSION, err)
+                                                                                                         : lose(connection, NULL, err))
+        return connection;
+    disconnect(connection);
+    return NULL;
+}
+
+/* A server that has nothing to answer speaks only to say goodbye. */
+static bool is_usable(void *context)
+{
+    connection_t *connection = context;
+    return !connection->lost && poll(&(struct pollfd){.fd = PQsocket(connection->handle), .events = POLLIN}, 1, 0) == 0;
+}
+
+static bool is_lost(const void *context)
+{
+    return ((const connection_t *)context)->lost;
+}
+
+static const char *prepare(connection_t *connection, arena_t *arena, const db_statement_t *statement, err_t *err)
+{
+    static const Oid oids[] = {[DB_TYPE_NULL] = TYPE_UNKNOWN, [DB_TYPE_INT] = TYPE_INT8, [DB_TYPE_REAL] = TYPE_FLOAT8, [DB_TYPE_TEXT] = TYPE_TEXT};
+    prepared_t *prepared = map_get(&connection->prepared, (str_t){(const char *)&statement->sql, sizeof statement->sql});
+    if (prepared)
+        return prepared->name;
+    Oid *types = ARENA_ARRAY(arena, Oid, statement->args.count);
+    for (size_t i = 0; i < statement->args.count; i++)
+        types[i] = oids[statement->args.values[i].type];
+    prepared = NEW(prepared_t);
+    prepared->sql = statement->sql;
+    snprintf(prepared->name, sizeof prepared->name, "s%zu", connection->prepared.count);
+    if (!succeeds(connection, PQsendPrepare(connection->handle, prepared->name, statement->sql, (int)statement->args.count, types), err)) {
+        free(prepared);
+        return NULL;
+    }
+    map_put(&connection->prepared, (str_t){(const char *)&prepared->sql, sizeof prepared->sql}, prepared);
+    return prepared->name;
+}
+
+/* PostgreSQL's text is UTF-8 without NULs. JSON always is; a name from an agent may not be. */
+static const char *text_of(arena_t *arena, db_value_t value)
+{
+    if (value.type == DB_TYPE_INT)
+        return arena_printf(arena, "%" PRId64, value.integer);
+    if (value.type == DB_TYPE_REAL)
+        return arena_printf(arena, "%.17g", value.real);
+    if (!db_str(value).ptr)
+        return NULL;
+    return arena_replace(arena, utf8_repair(arena, value.text), STR("\0"), STR("\xEF\xBF\xBD")).ptr;
+}
+
+static db_value_t read_cell(const PGresult *result, int row, int column, arena_t *arena)
+{
+    const char *text = PQgetvalue(result, row, column);
+    Oid type = PQftype(result, column);
+    if (PQgetisnull(result, row, column))
+        return DB_NULL;
+    if (type == TYPE_INT8 || type == TYPE_INT4)
+        return DB_INT(strtoll(text, NULL, 10));
+    return type == TYPE_FLOAT8 ? DB_REAL(strtod(text, NULL)) : DB_STR(arena_str(arena, (str_t){text, (size_t)PQgetlength(result, row, column)}));
+}
+
+static void read_rows(const PGresult *result, arena_t *arena, db_rows_t *rows)
+{
+    rows->count = (size_t)PQntuples(result);
+    rows->columns = (size_t)PQnfields(result);
+    for (int row = 0; row < PQntuples(result); row++) {
+        for (int column = 0; column < PQnfields(result); column++) {
+            db_value_t cell = read_cell(result, row, column, arena);
+            LIST_PUSH(arena, &rows->cells, cell);
+        }
+    }
+}
+
+static bool execute(void *context, db_statement_t *statement, err_t *err)
+{
+    connection_t *connection = context;
+    arena_t arena = {0};
+    const char *name = prepare(connection, &arena, statement, err), **texts = ARENA_ARRAY(&arena, const char *, statement->args.count);
+    for (size_t i = 0; i < statement->args.count; i++)
+        texts[i] = text_of(&arena, statement->args.values[i]);
+    PGresult *result = name ? finish(connection, PQsendQueryPrepared(connection->handle, name, (int)statement->args.count, texts, NULL, NULL, 0), err) : NULL;
+    bool ok = result != NULL;
+    if (ok && statement->rows)
+        read_rows(result, statement->arena, statement->rows);
+    statement->changed = ok ? strtoll(PQcmdTuples(result), NULL, 10) : 0;
+    PQclear(result);
+    arena_free(&arena);
+    return ok;
+}
+
+static bool begin(void *context, int64_t lock, err_t *err)
+{
+    char sql[128];
+    snprintf(sql, sizeof sql, "BEGIN; SET LOCAL synchronous_commit TO DEFAULT; SELECT pg_advisory_xact_lock(%" PRId64 ")", lock);
+    return run(context, sql, err);
+}
+
+static bool commit(void *context, err_t *err)
+{
+    return run(context, "COMMIT", err);
+}
+
+static void rollback(void *context)
+{
+    if (!is_lost(context))
+        run(context, "ROLLBACK", &(err_t){0});
+}
+
+const db_driver_t db_driver_postgres = {connect_to, disconnect, execute, run_script, begin, commit, rollback, is_usable, is_lost};

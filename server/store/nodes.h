@@ -1,0 +1,40 @@
+/* A fleet's nodes, and the calls that each has taken and not yet put on a tape. For PostgreSQL only. */
+#pragma once
+
+#include "store/db.h"
+
+typedef struct {
+    const char *id;
+    int64_t beat;           /* rises while it lives */
+    int64_t grants_version; /* the newest that it has seen */
+} store_node_t;
+
+typedef LIST(store_node_t) store_nodes_t;
+
+bool store_node_beat(db_t *db, const char *id, int64_t grants_version, err_t *err);
+bool store_nodes_list(db_t *db, arena_t *arena, store_nodes_t *nodes, err_t *err);
+/* Unless it still has open calls. */
+bool store_node_remove(db_t *db, const char *id, err_t *err);
+
+/* Whether any has not yet seen that version of the grants. */
+bool store_nodes_lag(db_t *db, int64_t grants_version, bool *lags, err_t *err);
+
+/* `put` is an array of {id, run, grant?, started_at, ended_at?}; `done` is an array of ids. */
+bool store_calls_change(db_t *db, const char *node, const json_t *put, const json_t *done, err_t *err);
+bool store_calls_keep_only(db_t *db, const char *node, const json_t *put, err_t *err);
+
+typedef struct {
+    const char *id, *run, *grant;
+    bool written;
+} store_call_t;
+
+typedef LIST(store_call_t) store_calls_t;
+
+/* A bounded number at a time. */
+bool store_calls_of_node(db_t *db, arena_t *arena, const char *node, store_calls_t *calls, err_t *err);
+/* How many of a run's are in flight, and how many have ended. */
+bool store_calls_count(db_t *db, const char *run, size_t *in_flight, size_t *ended, err_t *err);
+/* Whether a call of that run, on another node, began and ended before these times. With
+ * `or_in_flight`, one whose end is not known counts too. */
+bool store_calls_precede(db_t *db, const char *run, const char *node, double started_at, double ended_at, bool or_in_flight,
+                         bool *found, err_t *err);

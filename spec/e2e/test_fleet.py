@@ -1,0 +1,192 @@
+"""Three nodes behind round-robin nginx act as one gateway."""
+
+import itertools
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from support import BIN, CLAUDE, KEYS, Case, Model, Reply, Say, Shell, Stream, Tower, fetch, question, sse, wait_until
+from support.chat import Chat
+from support.fleet import OnFleet, postgres
+from support.server import Grant
+from support.stores import PASSWORD, S3_KEY, Bucket
+from test_replay_api import converse, run
+
+
+def on(node, grant):
+    return Grant(node, grant.provider, vars(grant))
+
+
+class Together(OnFleet):
+    NODES = 3
+
+    def test_a_real_agent_records_and_replays_across_the_nodes(self):
+        bucket = Bucket(self)
+        self.env |= bucket.env
+        fleet = self.serve()
+        self.provider.answer = Model([*(Shell(f"echo step {n}") for n in range(5)), Say("All done.")])
+
+        def work(env):
+            unset = dict.fromkeys(name for name in self.env if name not in ("HOME", "LANG"))
+            provisioned = self.tapegate("provision", CLAUDE.harness, "--home", self.home, env=env).json["env"]
+            return self.spawn(*CLAUDE.command("Do the steps"), env=unset | CLAUDE.env() | provisioned).wait().stdout
+
+        grant = fleet.grant(harness=CLAUDE.harness, cwd=str(self.work), home=str(self.home))
+        self.assertIn("All done.", work(grant.env))
+        fleet.api("DELETE", f"/api/grants/{grant.id}")
+        (tape,) = bucket.tapes(grant.run)
+        self.assertEqual((len(tape), tape.gaps), (len(self.provider.requests), []))
+        self.assertEqual(len({entry["call"].partition("-")[0] for entry in tape.entries}), 3)
+        self.assertVerifies(tape, plain=True)
+
+        wait_until(lambda: self.sql("SELECT count(*) FROM tape_steps") == "0", "the steps to leave the database")
+        self.provider.requests.clear()
+        replay = fleet.replay(grant.run)
+        self.assertIn("All done.", work(replay.env))
+        fleet.api("POST", f"/api/runs/{replay.run}/finish").expect(200)
+        plan = fleet.api("GET", f"/api/replays/{replay.id}").expect(200).json
+        self.assertEqual((plan["status"], plan["untrusted"], self.provider.requests), ("complete", False, []))
+        self.assertNotStored(PASSWORD, S3_KEY, *KEYS.values())
+
+    def test_fifty_runs_at_once_verify_from_the_bucket_in_the_order_they_were_made(self):
+        bucket = Bucket(self)
+        self.env |= bucket.env
+        fleet = self.serve()
+        self.provider.answer = Model([*(run(f"step {n}") for n in range(7)), Say("Done.")])
+
+        def work(number):
+            grant = fleet.grant()
+            converse(grant, [f"output {n} of {number}" for n in range(7)]).expect(200)
+            fleet.api("POST", f"/api/runs/{grant.run}/finish").expect(200)
+            return grant.run
+
+        with ThreadPoolExecutor(50) as pool:
+            runs = list(pool.map(work, range(50)))
+        tapes = bucket.tapes(*runs)
+        self.assertVerifies(*tapes, plain=True)
+        for tape in tapes:
+            self.assertEqual([len(request["body"]["messages"]) for request in tape.requests], list(range(1, 16, 2)))
+            self.assertEqual((tape.gaps, len(tape.index["tool_ids"])), ([], 7))
+
+        for node in fleet.nodes:
+            self.assertIn("output 6 of 0", node.api("GET", f"/api/runs/{runs[0]}/steps/8").expect(200).text)
+        stranger = {"TAPEGATE_DATABASE": None, "TAPEGATE_DATA": self.dir / "laptop"}
+        self.assertIn("output 6 of 1", self.tapegate("show", runs[1], env=stranger).stdout)
+        prefix = next(key for key in bucket.keys() if runs[2] in key).rpartition("/")[0]  # noqa: SIM118
+        self.assertIn("whole, 8 steps", self.tapegate("verify", f"s3://tapes/{prefix}", env=stranger).stdout)
+        self.assertIn("no whole tape in the outbox", self.tapegate("show", "no.such", env=stranger, status=1).stderr)
+
+    def test_of_a_hundred_claims_on_one_allow_one_succeeds(self):
+        tower = Tower(self, "allow")
+        fleet, asked = self.serve(env=tower.env()), question()
+        key = asked["idempotency_key"]
+        self.assertEqual(fleet.api("POST", "/api/decisions", asked).expect(200).json["outcome"], "allow")
+        with ThreadPoolExecutor(100) as pool:
+            claims = pool.map(lambda _: fleet.api("POST", f"/api/decisions/{key}/CLAIM", {}).status, range(100))
+        self.assertEqual(sorted(claims), [200] + [409] * 99)
+
+    def test_budgets_are_exact(self):
+        fleet = self.serve()
+        grant = fleet.grant(budget={"calls": 10})
+        with ThreadPoolExecutor(40) as pool:
+            self.assertEqual(sorted(pool.map(lambda _: grant.ask().status, range(40))), [200] * 10 + [402] * 30)
+        for _ in range(5):
+            chat = Chat(fleet.grant(budget={"tokens": 4400}))
+            chat.say("1").say("2").say("3").say("4").say("5", status=402)
+
+    def test_a_revocation_cuts_a_stream_on_another_node_and_a_moved_grant_moves_on_all(self):
+        fleet = self.serve()
+        grant = fleet.grant(session_id="s", run_id="one")
+        for number, node in enumerate(fleet.nodes):
+            fleet.nodes[number - 1].api("PATCH", f"/api/grants/{grant.id}", {"run_id": f"r{number}"}).expect(200)
+            on(node, grant).ask().expect(200)
+        self.assertEqual([len(fleet.finish(f"s.r{number}")) for number in range(3)], [1, 1, 1])
+
+        grant = fleet.grant()
+        self.provider.answer = lambda _: Stream(time.sleep(0.02) or sse({"n": n}) for n in itertools.count())
+        with on(fleet.nodes[0], grant).begin({"model": "m", "messages": []}):
+            fleet.nodes[1].api("DELETE", f"/api/grants/{grant.id}")
+            self.assertEqual([on(node, grant).ask().status for node in fleet.nodes], [401] * 3)
+        self.assertEqual([answer["truncated"] for answer in self.tape(grant.run).answers], [True])
+
+    def test_a_reload_on_one_node_is_the_rules_of_all_and_outlasts_a_restart_with_old_files(self):
+        fleet = self.serve()
+        first, second, third = fleet.nodes
+
+        def digests():
+            return {node.api("GET", "/api/status").json["rules"]["digest"] for node in fleet.nodes}
+
+        before = digests()
+        first.args = ["--site-rules", self.folder("site")]
+        first.restart()
+        self.tapegate("rules", "new", "secret", "acme", "--site-rules", self.dir / "site")
+        first.api("POST", "/api/reload").expect(200)
+        after = wait_until(lambda: (now := digests()).isdisjoint(before) and len(now) == 1 and now, "the new rules")
+        second.restart()
+        self.assertEqual(digests(), after)
+        self.assertIn("older than the fleet's rules", second.log)
+        third.api("POST", "/api/reload").expect(200)
+        wait_until(lambda: digests() == before, "the old rules")
+
+    def test_every_node_lists_the_passport_keys_of_all(self):
+        fleet = self.serve()
+        for node in fleet.nodes:
+            fetch("GET", node.url + "/.well-known/jwks.json").expect(200)
+        keys = fetch("GET", fleet.nodes[0].url + "/.well-known/jwks.json").json["keys"]
+        self.assertEqual(len({key["kid"] for key in keys}), 3)
+
+    def test_nodes_that_start_together_make_the_tables_once(self):
+        listings = [self.spawn(BIN, "token", "add", f"t{n}", "--role", "viewer") for n in range(8)]
+        self.assertEqual(len({listing.wait().stdout for listing in listings}), 8)
+        self.tapegate("audit", "verify")
+
+    def test_commands_record_replay_export_and_import_on_the_database(self):
+        script = 'curl -s $ANTHROPIC_BASE_URL/v1/messages -H "x-api-key: $ANTHROPIC_API_KEY" -d "$0"; env > env.txt'
+        body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "Hello leaked-value-9"}]})
+        self.tapegate("record", "--provider", "anthropic", "--session-id", "a", "--run-id", "b", "--", "sh", "-c", script, body)
+        self.assertNotRegex((self.work / "env.txt").read_text(), f"{PASSWORD}|postgresql://")
+        self.assertEqual(self.tapegate("replay", "last", "--json", "--", "sh", "-c", f"{{ {script}; }} >&2", body).json["status"], "complete")
+        elsewhere = {"TAPEGATE_DATA": self.dir / "elsewhere"}
+        self.assertIn("a.b:1:", self.tapegate("grep", "leaked", env=elsewhere).stdout)
+        self.tapegate("scrub", "a.b", "--secrets", self.write("leak/VALUE", "leaked-value-9").parent, env=elsewhere)
+        self.tapegate("export", "a.b-scrubbed", "-o", "run.tar")
+        self.tapegate("rm", "a.b", "a.b-scrubbed")
+        self.tapegate("import", "--require-seal", "run.tar")
+        self.tapegate("verify", "--require-seal", "last", env={"TAPEGATE_DATA": self.dir / "third"})
+        self.assertEqual(self.sql("SELECT count(*) FROM tape_steps WHERE entry LIKE '%leaked%'"), "0")
+
+    def test_bad_settings_are_named(self):
+        url = self.env["TAPEGATE_DATABASE"]
+        for changes, told in (
+            ({"PGPASSWORD": "wrong-password"}, "password authentication failed"),
+            ({"TAPEGATE_DATABASE": url.replace("@", ":in-the-url@")}, "PGPASSWORD"),
+            ({"TAPEGATE_DATABASE": "mysql://db/x"}, "postgresql://"),
+            ({"TAPEGATE_OUTBOX": "s3://tapes"}, "AWS_ACCESS_KEY_ID"),
+        ):
+            stderr = self.tapegate("serve", env=changes, status=None).stderr
+            self.assertIn(told, stderr)
+            self.assertNotRegex(stderr, "in-the-url|wrong-password")
+        checks = self.tapegate("doctor", "--json", env={"PGPASSWORD": "wrong"}, status=1).json["checks"]
+        self.assertEqual([check["check"] for check in checks if check["status"] == "fail"], ["database"])
+
+
+class Moving(Case):
+    def test_an_installation_moves_to_postgresql_with_its_tokens_grants_open_runs_and_replays(self):
+        database, server = postgres().new_database(), self.serve()
+        done, going = Chat(server.grant()).work(3), Chat(server.grant()).work(2)
+        done.grant.finish()
+        replay = server.replay(done.grant.run)
+        self.assertIn("stop it first", self.tapegate("migrate", env=database, status=1).stderr)
+        server.stop()
+        self.tapegate("migrate", env=database)
+        self.assertIn("is in use", self.tapegate("migrate", env=database, status=1).stderr)
+
+        self.env |= database
+        server.data = self.data = self.dir / "new node"
+        server.start()
+        going.say("And more")
+        self.assertEqual(server.api("POST", f"/api/runs/{going.grant.run}/finish").expect(200).json["entries"], 3)
+        self.tapegate("verify", "--require-seal", done.grant.run, going.grant.run)
+        self.tapegate("audit", "verify")
+        self.provider.answer = Reply({}, 500)
+        replay.call(done.body | {"messages": done.body["messages"][:1]}).expect(200)
