@@ -101,7 +101,9 @@ static EVP_CIPHER_CTX *start_cipher(str_t secret, const void *nonce, bool encryp
 static void add_ciphered(buf_t *out, EVP_CIPHER_CTX *cipher, str_t bytes)
 {
     int written = 0;
-    if (bytes.len > INT_MAX || (bytes.len > 0 && !EVP_CipherUpdate(cipher, (uint8_t *)buf_reserve(out, bytes.len), &written, (const uint8_t *)bytes.ptr, (int)bytes.len)))
+    if (bytes.len > INT_MAX ||
+        (bytes.len > 0 && !EVP_CipherUpdate(cipher, (uint8_t *)buf_reserve(out, bytes.len), &written,
+                                            (const uint8_t *)bytes.ptr, (int)bytes.len)))
         abort();
     out->len += (size_t)written;
 }
@@ -114,7 +116,8 @@ void crypto_box(buf_t *out, str_t secret, const str_t *pieces, size_t count)
     buf_add(out, (str_t){nonce, sizeof nonce});
     for (size_t i = 0; i < count; i++)
         add_ciphered(out, cipher, pieces[i]);
-    if (!EVP_CipherFinal_ex(cipher, (uint8_t *)tag, &(int){0}) || !EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_GET_TAG, sizeof tag, tag))
+    if (!EVP_CipherFinal_ex(cipher, (uint8_t *)tag, &(int){0}) ||
+        !EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_GET_TAG, sizeof tag, tag))
         abort();
     buf_add(out, (str_t){tag, sizeof tag});
     EVP_CIPHER_CTX_free(cipher);

@@ -59,12 +59,12 @@ static matcher_t *thread_matcher(void)
     return matcher;
 }
 
-pattern_t *pattern_compile(str_t source, err_t *err)
+static pattern_t *compile(str_t source, uint32_t options, err_t *err)
 {
     int problem;
     size_t offset;
     pcre2_code *code =
-        pcre2_compile((PCRE2_SPTR)(source.ptr ? source.ptr : ""), source.len, PCRE2_NEVER_UTF, &problem, &offset, NULL);
+        pcre2_compile((PCRE2_SPTR)(source.ptr ? source.ptr : ""), source.len, options, &problem, &offset, NULL);
     if (!code) {
         PCRE2_UCHAR words[256];
         pcre2_get_error_message(problem, words, sizeof words);
@@ -73,7 +73,7 @@ pattern_t *pattern_compile(str_t source, err_t *err)
     }
     pattern_t *pattern = NEW(pattern_t);
     pattern->code = code;
-    buf_add(&pattern->source, source);
+    buf_add(&pattern->source, source.ptr ? source : STR(""));
     size_t native_size = 0;
     pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
     pcre2_pattern_info(code, PCRE2_INFO_JITSIZE, &native_size);
@@ -81,6 +81,19 @@ pattern_t *pattern_compile(str_t source, err_t *err)
     pcre2_pattern_info(code, PCRE2_INFO_MINLENGTH, &pattern->min_length);
     pcre2_pattern_info(code, PCRE2_INFO_MATCHEMPTY, &pattern->may_match_empty);
     return pattern;
+}
+
+pattern_t *pattern_compile(str_t source, err_t *err)
+{
+    return compile(source, PCRE2_NEVER_UTF, err);
+}
+
+pattern_t *pattern_compile_search(str_t source, bool literal, bool ignore_case, err_t *err)
+{
+    return compile(source,
+                   PCRE2_UTF | PCRE2_MATCH_INVALID_UTF | (literal ? PCRE2_LITERAL : PCRE2_UCP) |
+                       (ignore_case ? PCRE2_CASELESS : 0),
+                   err);
 }
 
 void pattern_free(pattern_t *pattern)

@@ -17,6 +17,8 @@ typedef enum {
 } pattern_result_t;
 
 pattern_t *pattern_compile(str_t source, err_t *err);
+/* For what a person searches for: it matches characters, not bytes. */
+pattern_t *pattern_compile_search(str_t source, bool literal, bool ignore_case, err_t *err);
 void pattern_free(pattern_t *pattern);
 
 /* The first match that starts at or after `from`. `match` may be NULL. */

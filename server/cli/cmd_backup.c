@@ -67,7 +67,8 @@ static bool backup(cli_t *cli, err_t *err)
                *parent = cli_real_path(arena, fs_parent(arena, to));
     size_t runs = 0;
     if (config_text(cli->config, "database.url"))
- return err_set(err, ERR_USAGE, "a fleet's state is in PostgreSQL and the outbox; back those up with their own tools");
+        return err_set(err, ERR_USAGE,
+                       "a fleet's state is in PostgreSQL and the outbox; back those up with their own tools");
     if (!fs_exists(fs_join(arena, data, DB_FILE)))
         return err_set(err, ERR_NOT_FOUND, "nothing is stored in %s; give the server's --data or --config", data);
     if (fs_exists(to) || (parent && tree_is_within(parent, cli_real_path(arena, data))))

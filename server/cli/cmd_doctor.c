@@ -65,7 +65,8 @@ static void check_data(doctor_t *doctor)
         doctor_say(doctor, "data folder", DOCTOR_WARN,
                    arena_printf(arena, "%s is another user's, and was not opened", data),
                    "run this as that user, as in `sudo -u tapegate tapegate doctor`");
-    else if (!config_text(doctor->cli->config, "database.url") && fs_exists(fs_join(arena, data, DB_FILE)) && !cli_store(doctor->cli, &err))
+    else if (!config_text(doctor->cli->config, "database.url") && fs_exists(fs_join(arena, data, DB_FILE)) &&
+             !cli_store(doctor->cli, &err))
         doctor_say(doctor, "data folder", DOCTOR_FAIL, err.message,
                    "upgrade tapegate if it says so; else restore a backup");
     else if (exists && (folder.st_mode & 077))

@@ -52,7 +52,8 @@ static bool write_file(export_t *export, bool (*write)(const export_t *, err_t *
     if (close(export->fd) != 0 || (ok && !in_place && rename(draft, export->file) != 0))
         ok = err_errno(err, "cannot write %s", export->file);
     if (ok)
-        cli_note("wrote %s; it holds the run's prompts and code%s", export->file, cli_flag(export->cli, "allow-secrets") ? "" : ", less the secrets that the rules know");
+        cli_note("wrote %s; it holds the run's prompts and code%s", export->file,
+                 cli_flag(export->cli, "allow-secrets") ? "" : ", less the secrets that the rules know");
     else if (!in_place)
         unlink(draft);
     return ok;
@@ -66,13 +67,22 @@ static bool check_for_secrets(export_t *export, err_t *err)
     ed25519_key_t throwaway;
     err_t failure;
     const char *staged = cli_shelf_stage(cli, &failure);
-    tape_rescrub_t job = {export->tape.folder, staged ? fs_join(arena, staged, "tape") : NULL, .run = "trial", .fields = json_object(arena),
-                          .bundle = export->setup->bundle, .redactor = export->setup->redactor, .seal_key = &throwaway};
-    if (!staged || !ed25519_key_open(fs_join(arena, staged, "key"), &throwaway, &failure) || !tape_rescrub(arena, &job, &failure))
+    tape_rescrub_t job = {export->tape.folder,
+                          staged ? fs_join(arena, staged, "tape") : NULL,
+                          .run = "trial",
+                          .fields = json_object(arena),
+                          .bundle = export->setup->bundle,
+                          .redactor = export->setup->redactor,
+                          .seal_key = &throwaway};
+    if (!staged || !ed25519_key_open(fs_join(arena, staged, "key"), &throwaway, &failure) ||
+        !tape_rescrub(arena, &job, &failure))
         cli_note("not all of it was checked against today's secrets: %s", failure.message);
     cli_shelf_clear(staged);
-    return job.secrets == 0 || err_set(err, ERR_DENIED, "nothing was written, since the tape holds %s that today's rules know. Export the copy "
-                   "that `tapegate scrub` makes, or give --allow-secrets", cli_plural(arena, (int64_t)job.secrets, "secret"));
+    return job.secrets == 0 ||
+           err_set(err, ERR_DENIED,
+                   "nothing was written, since the tape holds %s that today's rules know. Export the copy "
+                   "that `tapegate scrub` makes, or give --allow-secrets",
+                   cli_plural(arena, (int64_t)job.secrets, "secret"));
 }
 
 static bool export_run(cli_t *cli, err_t *err)
@@ -85,7 +95,8 @@ static bool export_run(cli_t *cli, err_t *err)
     if (!choose_format(cli, export.file, &format, err) || !cli_find_tape(cli, cli->args[0], &export.tape, err))
         return false;
     export.setup = gateway_setup_load(cli->config, err);
-    bool ok = export.setup && (cli_flag(cli, "allow-secrets") || check_for_secrets(&export, err)) && (export.file ? write_file(&export, writers[format], err) : writers[format](&export, err));
+    bool ok = export.setup && (cli_flag(cli, "allow-secrets") || check_for_secrets(&export, err)) &&
+              (export.file ? write_file(&export, writers[format], err) : writers[format](&export, err));
     gateway_setup_release(export.setup);
     return ok;
 }

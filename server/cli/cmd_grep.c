@@ -117,8 +117,8 @@ static bool search_all(search_t *search, err_t *err)
             return false;
         for (size_t i = 0; i < runs.count && !ferror(stdout); i++) {
             const char *folder = cli_fetch_tape(search->cli, arena, runs.items[i].name, err);
- if (!folder)
- return false;
+            if (!folder)
+                return false;
             /* A run that has made no call may have no tape yet. */
             if (runs.items[i].finished_at > 0 || tape_find_folder(arena, folder))
                 search_tape(search, folder);
@@ -129,9 +129,9 @@ static bool search_all(search_t *search, err_t *err)
 
 static bool grep(cli_t *cli, err_t *err)
 {
-    const char *text = cli_flag(cli, "fixed-strings") ? arena_printf(cli->arena, "\\Q%s", arena_replace(cli->arena, str_of(cli->args[0]), STR("\\E"), STR("\\E\\\\E\\Q")).ptr) : cli->args[0];
-    const char *source = arena_printf(cli->arena, "(*UTF)(*UCP)%s%s", cli_flag(cli, "ignore-case") ? "(?i)" : "", text);
-    search_t search = {.cli = cli, .pattern = pattern_compile(str_of(source), err)};
+    search_t search = {.cli = cli,
+                       .pattern = pattern_compile_search(str_of(cli->args[0]), cli_flag(cli, "fixed-strings"),
+                                                         cli_flag(cli, "ignore-case"), err)};
     bool ok = search.pattern && (search.bundle = rules_cli_load(cli, err)) &&
               (cli->arg_count > 1 || search_all(&search, err));
     cli_tape_t tape;
@@ -151,7 +151,10 @@ const cli_command_t cli_command_grep = {
     .description = "PATTERN is a PCRE2 pattern, tried on each line of what each step added. With no RUN, every run is "
                    "searched, newest first. It exits with 1 if nothing matches. With --json, one match a line.",
     .examples = "tapegate grep 'rm -rf'\ntapegate grep -i 'permission denied' last",
-    .flags = (const cli_flag_t[]){{.name = "ignore-case", .letter = 'i', .help = "Take upper and lower case as the same."}, {.name = "fixed-strings", .letter = 'F', .help = "PATTERN is plain text."}, {0}},
+    .flags =
+        (const cli_flag_t[]){{.name = "ignore-case", .letter = 'i', .help = "Take upper and lower case as the same."},
+                             {.name = "fixed-strings", .letter = 'F', .help = "PATTERN is plain text."},
+                             {0}},
     .min_args = 1,
     .max_args = CLI_ANY,
     .json = true,

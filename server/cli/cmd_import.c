@@ -108,13 +108,13 @@ static bool accept_run(importing_t *job, err_t *err)
     if (db && store_run_get(db, arena, row.name, &here, err) && str_is(str_of(here.index_digest), row.index_digest))
         return !job->from || !fs_exists(arena_printf(arena, "%s/" TREE_FOLDER "/" TREE_PARCEL_PACK, job->from)) ||
                fs_exists(fs_join(arena, cli_run_folder(cli, row.name), TREE_FOLDER)) ||
-               err_set(err, ERR_CONFLICT, "the run is here already, without its working tree; first run `tapegate rm %s`", row.name);
+               err_set(err, ERR_CONFLICT,
+                       "the run is here already, without its working tree; first run `tapegate rm %s`", row.name);
     bool ok = job->is_new = db != NULL;
     for (size_t i = 0; ok && i < names.count; i++)
         ok = take(job, fs_join(arena, job->tape, names.items[i].ptr), fs_join(arena, "tape", names.items[i].ptr), err);
     ok = ok && (!job->from || (take_command(job, err) && take_tree(job, err) && load_rules(job, &bundle, err))) &&
-         cli_shelf_add(cli, job->to, &row, "run.import", err) &&
-         (!bundle || store_bundle_save(db, bundle, err));
+         cli_shelf_add(cli, job->to, &row, "run.import", err) && (!bundle || store_bundle_save(db, bundle, err));
     rules_release(bundle);
     return ok;
 }

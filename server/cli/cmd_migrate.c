@@ -18,7 +18,8 @@ static bool copy_tapes(moving_t *moving, err_t *err)
     const char *next = NULL;
     do {
         store_runs_t runs = {0};
-        if (!store_runs_list(moving->from, arena, &(store_runs_page_t){next, .limit = STORE_RUNS_MAX_PAGE}, &runs, &next, err))
+        if (!store_runs_list(moving->from, arena, &(store_runs_page_t){next, .limit = STORE_RUNS_MAX_PAGE}, &runs,
+                             &next, err))
             return false;
         for (const store_run_t *run = runs.items; run < runs.items + runs.count; run++) {
             const char *folder = store_run_folder(arena, db_data(moving->from), run->name);
@@ -65,8 +66,9 @@ static bool copy_rules_and_keys(const moving_t *moving, err_t *err)
 static bool copy_all(db_t *to, void *context, err_t *err)
 {
     moving_t *moving = context;
-    return store_copy_tables(moving->from, to, moving->cli->arena, err) && copy_tapes(moving, err) && copy_plans(moving, err) &&
-           copy_rules_and_keys(moving, err) && store_audit_add(to, &(store_audit_t){.event = "store.migrate"}, err);
+    return store_copy_tables(moving->from, to, moving->cli->arena, err) && copy_tapes(moving, err) &&
+           copy_plans(moving, err) && copy_rules_and_keys(moving, err) &&
+           store_audit_add(to, &(store_audit_t){.event = "store.migrate"}, err);
 }
 
 static bool hold_still_and_copy(db_t *from, void *context, err_t *err)
@@ -90,8 +92,9 @@ static bool migrate(cli_t *cli, err_t *err)
     db_close(moving.from);
     if (!ok)
         return err_wrap(err, "nothing was moved");
-    cli_note("copied the database and %s. From now on give every server and command this --database; %s is left as it was",
-             cli_plural(cli->arena, (int64_t)moving.tapes, "tape"), data);
+    cli_note(
+        "copied the database and %s. From now on give every server and command this --database; %s is left as it was",
+        cli_plural(cli->arena, (int64_t)moving.tapes, "tape"), data);
     return true;
 }
 
@@ -99,8 +102,9 @@ const cli_command_t cli_command_migrate = {
     .name = "migrate",
     .summary = "Move an installation from SQLite to PostgreSQL",
     .usage = "--database URL",
-    .description = "Stop the server first, and give a database that no node has used. Tokens, grants, decisions, the audit "
-                   "log, tapes, replays and rules all move, or nothing does. Bearers and open runs go on working.",
+    .description =
+        "Stop the server first, and give a database that no node has used. Tokens, grants, decisions, the audit "
+        "log, tapes, replays and rules all move, or nothing does. Bearers and open runs go on working.",
     .examples = "tapegate migrate --config /etc/tapegate/tapegate.yaml --database postgresql://tapegate@db/tapegate",
     .settings = "data secrets database.url",
     .run = migrate,

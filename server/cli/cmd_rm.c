@@ -11,7 +11,8 @@ static bool remove_runs(cli_t *cli, err_t *err)
         if (!db || !store_run_find(db, cli->arena, cli->args[i], &runs[i], err))
             return false;
         if (!str_is(str_of(runs[i].name), cli->args[i]) && !str_eq_nocase(str_of(cli->args[i]), STR("last")))
-            return err_set(err, ERR_NOT_FOUND, "no run is called exactly %s; to remove %s, give its whole name", cli->args[i], runs[i].name);
+            return err_set(err, ERR_NOT_FOUND, "no run is called exactly %s; to remove %s, give its whole name",
+                           cli->args[i], runs[i].name);
         if (runs[i].finished_at == 0)
             return err_set(err, ERR_CONFLICT, "%s is still open; finish it first", runs[i].name);
     }
@@ -35,7 +36,8 @@ const cli_command_t cli_command_rm = {
     .name = "rm",
     .summary = "Remove finished runs from the data folder",
     .usage = "RUN...",
-    .description = "RUN is a whole name, or `last`. Each tape and its snapshots go for good, and the audit log says so. A copy in the outbox stays.",
+    .description = "RUN is a whole name, or `last`. Each tape and its snapshots go for good, and the audit log says "
+                   "so. A copy in the outbox stays.",
     .examples = "tapegate rm last\ntapegate rm nightly.41 nightly.42",
     .min_args = 1,
     .max_args = CLI_ANY,

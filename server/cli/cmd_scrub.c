@@ -48,8 +48,8 @@ static bool describe_copy(cli_t *cli, const gateway_provenance_t *origin, const 
 static bool command_differs(arena_t *arena, const char *one, const char *other)
 {
     harness_command_t first, second;
-    return harness_command_read(arena, one, &first, &(err_t){0}) && harness_command_read(arena, other, &second, &(err_t){0}) &&
-           strcmp(first.digest.hex, second.digest.hex) != 0;
+    return harness_command_read(arena, one, &first, &(err_t){0}) &&
+           harness_command_read(arena, other, &second, &(err_t){0}) && strcmp(first.digest.hex, second.digest.hex) != 0;
 }
 
 static void report(cli_t *cli, const json_t *index, const tape_rescrub_t *job)
@@ -76,10 +76,11 @@ static void report(cli_t *cli, const json_t *index, const tape_rescrub_t *job)
     cli_note("removed %s%s%s", cli_plural(arena, (int64_t)job->secrets, "secret"), buf_finish(&where, arena).ptr,
              job->steps.count > STEPS_NAMED ? " and more" : "");
     if (job->secrets == 0)
-        cli_note(
-            "so no copy was made. To remove a value, put it in a file of the --secrets folder, or write a rule: see `tapegate rules new`");
+        cli_note("so no copy was made. To remove a value, put it in a file of the --secrets folder, or write a rule: "
+                 "see `tapegate rules new`");
     else
-        cli_note("the original still holds them, as may its snapshots, forks, earlier scrubbed copies, replay plans, exports and outbox copy. "
+        cli_note("the original still holds them, as may its snapshots, forks, earlier scrubbed copies, replay plans, "
+                 "exports and outbox copy. "
                  "Revoke the secret, then run `tapegate rm %s`",
                  json_as_cstr(arena, json_get(json_get(index, "origin"), "run")));
 }

@@ -66,8 +66,8 @@ static bool show_steps(showing_t *showing, err_t *err)
             fflush(stdout);
             clock_sleep_ms(FOLLOW_MS);
             /* A fleet's tape is a copy here. If it cannot be renewed just now, it may be next time. */
- if (showing->name && config_text(showing->cli->config, "database.url"))
- cli_fetch_tape(showing->cli, &arena, showing->name, err);
+            if (showing->name && config_text(showing->cli->config, "database.url"))
+                cli_fetch_tape(showing->cli, &arena, showing->name, err);
             continue;
         }
         if (read != TAPE_READ_STEP)

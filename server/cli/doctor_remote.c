@@ -28,13 +28,16 @@ void doctor_check_stores(doctor_t *doctor)
     if (config_text(cli->config, "database.url")) {
         bool ok = cli_store(cli, &err) && store_nodes_list(cli->db, cli->arena, &nodes, &err);
         doctor_say(doctor, "database", ok ? DOCTOR_OK : DOCTOR_FAIL,
-                   ok ? arena_printf(cli->arena, "it answers, and knows %s", cli_plural(cli->arena, (int64_t)nodes.count, "node")) : err.message,
+                   ok ? arena_printf(cli->arena, "it answers, and knows %s",
+                                     cli_plural(cli->arena, (int64_t)nodes.count, "node"))
+                      : err.message,
                    "check --database, the secret " DB_PASSWORD_SECRET ", and that its user may create tables");
     }
     if (s3_is_url(outbox)) {
         s3_t *s3 = s3_open(outbox, doctor->setup->secrets, config_text(cli->config, "ca_file"), &err);
         bool ok = s3 && s3_list_folders(s3, cli->arena, TAPE_OUTBOX_ROOT, &(str_list_t){0}, &err);
-        doctor_say(doctor, "outbox", ok ? DOCTOR_OK : DOCTOR_FAIL, ok ? arena_printf(cli->arena, "%s can be listed", outbox) : err.message,
+        doctor_say(doctor, "outbox", ok ? DOCTOR_OK : DOCTOR_FAIL,
+                   ok ? arena_printf(cli->arena, "%s can be listed", outbox) : err.message,
                    "check the bucket, AWS_ENDPOINT_URL, AWS_REGION and the keys");
         s3_close(s3);
     }

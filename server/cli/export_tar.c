@@ -62,7 +62,8 @@ static bool add_beside(packing_t *packing, const char *name, err_t *err)
 static bool add_rules(const packing_t *packing, const json_t *index, err_t *err)
 {
     cli_t *cli = packing->export->cli;
-    rules_bundle_t *bundle = cli_store(cli, err) ? store_bundle_load(cli->db, json_as_str(json_get(index, "rules")), err) : NULL;
+    rules_bundle_t *bundle =
+        cli_store(cli, err) ? store_bundle_load(cli->db, json_as_str(json_get(index, "rules")), err) : NULL;
     bool ok = !bundle ||
               fs_write(fs_join(cli->arena, packing->to, EXPORT_RULES_FILE), rules_pack(cli->arena, bundle), 0, err);
     rules_release(bundle);

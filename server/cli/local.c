@@ -78,11 +78,10 @@ const char *cli_local_summary(const cli_local_t *local, arena_t *arena, const js
     tape_tokens_t tokens = tape_tokens_read(json_get(index, "tokens"));
     size_t gaps = tape_count_gaps(index);
     const char *folder = gateway_run_folder(local->gateway, arena, run, &(err_t){0});
-    return arena_printf(arena, "%s: %s%s, %s; tape in %s", run,
-                        cli_plural(arena, json_as_int(json_get(index, "entries"), 0), "step"),
-                        gaps > 0 ? arena_printf(arena, " and %s", cli_plural(arena, (int64_t)gaps, "gap")) : "",
-                        cli_plural(arena, tokens.input + tokens.output, "token"),
-                        folder ? folder : "the fleet's store");
+    return arena_printf(
+        arena, "%s: %s%s, %s; tape in %s", run, cli_plural(arena, json_as_int(json_get(index, "entries"), 0), "step"),
+        gaps > 0 ? arena_printf(arena, " and %s", cli_plural(arena, (int64_t)gaps, "gap")) : "",
+        cli_plural(arena, tokens.input + tokens.output, "token"), folder ? folder : "the fleet's store");
 }
 
 const char *cli_real_path(arena_t *arena, const char *path)

@@ -201,7 +201,8 @@ static void abandon_replay(job_t *job)
     err_t ignored;
     gateway_grant_revoke(job->local.gateway, job->granted.grant.id, NULL, &ignored);
     gateway_run_remove(job->local.gateway, job->granted.grant.run, &ignored);
-    replay_plan_remove(gateway_db(job->local.gateway), json_as_cstr(job->arena, json_get(job->rerun->plan, "id")), &ignored);
+    replay_plan_remove(gateway_db(job->local.gateway), json_as_cstr(job->arena, json_get(job->rerun->plan, "id")),
+                       &ignored);
 }
 
 /* Only a fork that went live has a tape worth keeping. */

@@ -47,7 +47,9 @@ static bool choose_command(cli_t *cli, rerun_source_t *source, err_t *err)
         return true;
     }
     if (!command->argv)
-        return err_set(err, ERR_USAGE, "this tape names no command: give one after --. Only `record` keeps one, and only `export --with-tree` passes it on");
+        return err_set(err, ERR_USAGE,
+                       "this tape names no command: give one after --. Only `record` keeps one, and only `export "
+                       "--with-tree` passes it on");
     if (command->redacted)
         cli_note("a secret was taken out of the recorded command; if the agent needs it, give the command after --");
     return (source->provenance.vouched_for &&

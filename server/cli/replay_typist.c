@@ -135,8 +135,7 @@ static void read_progress(typist_t *typist)
     if (clock_monotonic_ms() - typist->read_at < PROGRESS_MS)
         return;
     typist->read_at = clock_monotonic_ms();
-    const json_t *plan =
-        replay_plan_read(&arena, gateway_db(typist->local->gateway), typist->id, &unread);
+    const json_t *plan = replay_plan_read(&arena, gateway_db(typist->local->gateway), typist->id, &unread);
     const json_t *served = json_get(plan, "served");
     for (size_t i = 0; i < json_count(served); i++) {
         size_t seq = (size_t)json_as_int(json_at(served, i), 0);

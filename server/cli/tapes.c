@@ -41,7 +41,10 @@ static const char *find_in_fleet(cli_t *cli, const char *run, store_run_t *row, 
     if (!cli_store(cli, err) || !store_run_find(cli->db, cli->arena, run, row, err))
         return err->kind == ERR_NOT_FOUND ? folder : NULL;
     folder = cli_fetch_tape(cli, cli->arena, row->name, err);
-    return !folder || fs_is_folder(folder) || err_set(err, ERR_NOT_FOUND, "the run %s has no tape yet: it has made no call", row->name) ? folder : NULL;
+    return !folder || fs_is_folder(folder) ||
+                   err_set(err, ERR_NOT_FOUND, "the run %s has no tape yet: it has made no call", row->name)
+               ? folder
+               : NULL;
 }
 
 bool cli_find_tape(cli_t *cli, const char *run, cli_tape_t *tape, err_t *err)
@@ -49,14 +52,17 @@ bool cli_find_tape(cli_t *cli, const char *run, cli_tape_t *tape, err_t *err)
     tape_sources_t sources = {.config = cli->config};
     *tape = (cli_tape_t){0};
     if (s3_is_url(run))
-        return (sources.secrets = cli_secrets(cli, err)) && (tape->folder = tape_fetch_url(&sources, cli->arena, run, err));
-    tape->folder = is_in_fleet(cli) ? find_in_fleet(cli, run, &tape->row, err)
-                                    : store_resolve_run(cli->arena, config_text(cli->config, "data"), run, &tape->row, err);
+        return (sources.secrets = cli_secrets(cli, err)) &&
+               (tape->folder = tape_fetch_url(&sources, cli->arena, run, err));
+    tape->folder = is_in_fleet(cli)
+                       ? find_in_fleet(cli, run, &tape->row, err)
+                       : store_resolve_run(cli->arena, config_text(cli->config, "data"), run, &tape->row, err);
     if (tape->folder || err->kind != ERR_NOT_FOUND || !s3_is_url(config_text(cli->config, "outbox")))
         return tape->folder != NULL;
     if (tape->row.finished_at > 0)
         tape->folder = cli_fetch_tape(cli, cli->arena, tape->row.name, err);
-    else if (!tape->row.name && fs_name_is_safe(str_of(run)) && strcmp(run, "last") != 0 && (sources.secrets = cli_secrets(cli, err)))
+    else if (!tape->row.name && fs_name_is_safe(str_of(run)) && strcmp(run, "last") != 0 &&
+             (sources.secrets = cli_secrets(cli, err)))
         tape->folder = tape_fetch_from_outbox(&sources, cli->arena, run, err);
     return tape->folder != NULL;
 }
@@ -65,7 +71,9 @@ bool cli_trusted_keys(cli_t *cli, str_list_t *trusted, err_t *err)
 {
     str_list_t files = cli_flag_all(cli, "trust");
     *trusted = (str_list_t){0};
-    bool ok = tape_seal_trust_own(cli->arena, config_text(cli->config, "data"), trusted, err) && (!is_in_fleet(cli) || (cli_store(cli, err) && store_keys_add(cli->db, cli->arena, STORE_SEAL_KEYS, trusted, err)));
+    bool ok = tape_seal_trust_own(cli->arena, config_text(cli->config, "data"), trusted, err) &&
+              (!is_in_fleet(cli) ||
+               (cli_store(cli, err) && store_keys_add(cli->db, cli->arena, STORE_SEAL_KEYS, trusted, err)));
     for (size_t i = 0; ok && i < files.count; i++)
         ok = tape_seal_trust_file(cli->arena, arena_cstr(cli->arena, files.items[i]), trusted, err);
     return ok;

@@ -29,9 +29,9 @@ typedef struct {
     const char *url;    /* http or https; its path is sent as it is */
     const client_header_t *headers;
     size_t header_count;
-    str_t body;                 /* absent for none. Not copied: it must outlive the call. All else is copied */
-    int64_t connect_timeout_ms; /* 0: 30 seconds */
-    int64_t timeout_ms;         /* for the whole call. 0: none */
+    str_t body;                      /* absent for none. Not copied: it must outlive the call. All else is copied */
+    int64_t connect_timeout_ms;      /* 0: 30 seconds */
+    int64_t timeout_ms;              /* for the whole call. 0: none */
     long stall_seconds;              /* with no byte either way. 0: none */
     const client_signing_t *signing; /* with AWS Signature Version 4; may be NULL */
 } client_request_t;

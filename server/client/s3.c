@@ -43,7 +43,8 @@ bool s3_check_url(str_t url, err_t *err)
     bool ok = rest.len > 0;
     while (ok && str_split(&rest, '/', &segment))
         ok = segment.len > 0 && !str_is(segment, ".") && !str_is(segment, "..");
-    return ok || err_set(err, ERR_USAGE, "write it as s3://BUCKET or s3://BUCKET/PREFIX, with no empty or dotted segment");
+    return ok ||
+           err_set(err, ERR_USAGE, "write it as s3://BUCKET or s3://BUCKET/PREFIX, with no empty or dotted segment");
 }
 
 static const char *first_set(const char *name, const char *other)
@@ -60,14 +61,17 @@ static const char *bucket_url(arena_t *arena, str_t bucket, const char *region)
     if (endpoint.ptr)
         return arena_printf(arena, "%.*s/%.*s", STR_FMT(endpoint), STR_FMT(bucket));
     /* A name with a dot is not covered by the certificate of a host of its own. */
-    return str_contains(bucket, STR(".")) ? arena_printf(arena, "https://s3.%s.amazonaws.com/%.*s", region, STR_FMT(bucket))
-                                          : arena_printf(arena, "https://%.*s.s3.%s.amazonaws.com", STR_FMT(bucket), region);
+    return str_contains(bucket, STR("."))
+               ? arena_printf(arena, "https://s3.%s.amazonaws.com/%.*s", region, STR_FMT(bucket))
+               : arena_printf(arena, "https://%.*s.s3.%s.amazonaws.com", STR_FMT(bucket), region);
 }
 
 s3_t *s3_open(const char *url, const secrets_t *secrets, const char *ca_file, err_t *err)
 {
-    str_t id, key, bucket, rest = str_slice(str_of(url), strlen(S3_SCHEME), strlen(url) - str_ends(str_of(url), STR("/")));
-    const char *region = first_set("AWS_REGION", "AWS_DEFAULT_REGION"), *roots = first_set("AWS_CA_BUNDLE", "AWS_CA_BUNDLE");
+    str_t id, key, bucket,
+        rest = str_slice(str_of(url), strlen(S3_SCHEME), strlen(url) - str_ends(str_of(url), STR("/")));
+    const char *region = first_set("AWS_REGION", "AWS_DEFAULT_REGION"),
+               *roots = first_set("AWS_CA_BUNDLE", "AWS_CA_BUNDLE");
     if (!s3_check_url(str_of(url), err) || !secrets_require(secrets, s3_secret_names[0], &id, err) ||
         !secrets_require(secrets, s3_secret_names[1], &key, err))
         return NULL;
@@ -78,7 +82,8 @@ s3_t *s3_open(const char *url, const secrets_t *secrets, const char *ca_file, er
     s3->url = arena_printf(arena, S3_SCHEME "%.*s", STR_FMT(bucket));
     s3->bucket_url = bucket_url(arena, bucket, region);
     s3->root = rest.len > 0 ? arena_printf(arena, "%.*s/", STR_FMT(rest)) : "";
-    s3->signing = (client_signing_t){arena_printf(arena, "aws:amz:%s:s3", region), arena_cstr(arena, id), arena_cstr(arena, key)};
+    s3->signing =
+        (client_signing_t){arena_printf(arena, "aws:amz:%s:s3", region), arena_cstr(arena, id), arena_cstr(arena, key)};
     s3->token = arena_str(arena, secrets_get(secrets, s3_secret_names[2]));
     s3->client = client_open(&(client_options_t){.ca_file = roots ? roots : ca_file}, err);
     if (s3->client)
@@ -113,9 +118,14 @@ static client_request_t request_for(const s3_t *s3, arena_t *arena, const char *
         headers[count++] = (client_header_t){STR("content-type"), STR("application/json")};
     if (s3->token.ptr)
         headers[count++] = (client_header_t){STR("x-amz-security-token"), s3->token};
-    return (client_request_t){.method = body.ptr ? "PUT" : "GET", .url = arena_printf(arena, "%s/%s", s3->bucket_url, target),
-                              .headers = headers, .header_count = count, .body = body, .signing = &s3->signing,
-                              .connect_timeout_ms = CONNECT_MS, .stall_seconds = STALL_SECONDS};
+    return (client_request_t){.method = body.ptr ? "PUT" : "GET",
+                              .url = arena_printf(arena, "%s/%s", s3->bucket_url, target),
+                              .headers = headers,
+                              .header_count = count,
+                              .body = body,
+                              .signing = &s3->signing,
+                              .connect_timeout_ms = CONNECT_MS,
+                              .stall_seconds = STALL_SECONDS};
 }
 
 /* Takes the text of the next such element off `xml`. The ones that are read here never hold markup. */
@@ -176,7 +186,9 @@ static bool transfer_all(s3_t *s3, const char *folder, const char *prefix, str_l
             free(transfer);
             break;
         }
-        client_request_t request = request_for(s3, arena, arena_replace(arena, str_of(escaped(arena, str_of(transfer->key))), STR("%2F"), STR("/")).ptr, body);
+        client_request_t request = request_for(
+            s3, arena, arena_replace(arena, str_of(escaped(arena, str_of(transfer->key))), STR("%2F"), STR("/")).ptr,
+            body);
         batch.in_flight++;
         client_collect(s3->client, &request, limit ? limit : MAX_ANSWER_BYTES, on_transferred, transfer);
         wait_until_at_most(&batch, IN_FLIGHT - 1);
@@ -200,16 +212,19 @@ bool s3_list_folders(s3_t *s3, arena_t *arena, const char *prefix, str_list_t *n
     const char *under = arena_printf(arena, "%s%s/", s3->root, prefix);
     for (str_t token = STR(""); token.ptr;) {
         /* This libcurl signs a query as it stands, so it is written in the order that the signature needs. */
-        const char *query = arena_printf(arena, "?%s%s%sdelimiter=%%2F&list-type=2&prefix=%s", token.len ? "continuation-token=" : "",
-                                         escaped(arena, token), token.len ? "&" : "", escaped(arena, str_of(under)));
+        const char *query =
+            arena_printf(arena, "?%s%s%sdelimiter=%%2F&list-type=2&prefix=%s", token.len ? "continuation-token=" : "",
+                         escaped(arena, token), token.len ? "&" : "", escaped(arena, str_of(under)));
         client_request_t request = request_for(s3, arena, query, STR_NONE);
         client_answer_t answer;
         client_fetch(s3->client, &request, MAX_ANSWER_BYTES, arena, &answer, err);
         if (!check_answer(s3, arena, under, &answer, err))
             return false;
-        for (str_t rest = answer.body, folder; (folder = take_element(arena, &rest, "CommonPrefixes><Prefix")).len > 1;) {
+        for (str_t rest = answer.body, folder;
+             (folder = take_element(arena, &rest, "CommonPrefixes><Prefix")).len > 1;) {
             const char *slash = memrchr(folder.ptr, '/', --folder.len);
-            LIST_PUSH(arena, names, arena_str(arena, str_slice(folder, slash ? (size_t)(slash + 1 - folder.ptr) : 0, folder.len)));
+            LIST_PUSH(arena, names,
+                      arena_str(arena, str_slice(folder, slash ? (size_t)(slash + 1 - folder.ptr) : 0, folder.len)));
         }
         token = take_element(arena, &answer.body, "NextContinuationToken");
         token = token.len > 0 ? token : STR_NONE;

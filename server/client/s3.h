@@ -1,5 +1,5 @@
-/* Objects in S3, or in a store that speaks its protocol. Requests are signed by libcurl, from the usual AWS_* variables;
- * the keys are secrets. One thread uses it at a time. */
+/* Objects in S3, or in a store that speaks its protocol. Requests are signed by libcurl, from the usual AWS_*
+ * variables; the keys are secrets. One thread uses it at a time. */
 #pragma once
 
 #include "client/client.h"

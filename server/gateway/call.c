@@ -147,12 +147,14 @@ gateway_call_t *call_come_back(gateway_mail_t *mail)
 void call_mark(gateway_call_t *call, const char *run)
 {
     if (call->gateway->marks && call->route->api)
-        call->ticket = marks_put(call->gateway->marks, (mark_t){call->id, run, call->grant->fields.id, call->taped.started_at, call->taped.ended_at});
+        call->ticket = marks_put(call->gateway->marks, (mark_t){call->id, run, call->grant->fields.id,
+                                                                call->taped.started_at, call->taped.ended_at});
 }
 
 static void mark_in_journal(gateway_call_t *call)
 {
-    call->mark = journal_mark(call->gateway->journal, JOURNAL_ANSWERED, call->grant->run, call->grant->fields.id, call->serial);
+    call->mark =
+        journal_mark(call->gateway->journal, JOURNAL_ANSWERED, call->grant->run, call->grant->fields.id, call->serial);
 }
 
 static void set_withheld(gateway_call_t *call, bool withheld)
@@ -242,8 +244,8 @@ void gateway_call_end(gateway_call_t *call, bool whole)
         queue_for_recording(call, whole);
     } else {
         if (call->ticket)
- marks_remove(gateway->marks, call->id);
- call_trace(call, &call->arena, &(tape_appended_t){0});
+            marks_remove(gateway->marks, call->id);
+        call_trace(call, &call->arena, &(tape_appended_t){0});
         call_free(call);
     }
     lane_close(gateway, emptied);

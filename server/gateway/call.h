@@ -66,8 +66,8 @@ bool gateway_call_drops_header(const gateway_call_t *call, tape_header_t header)
 
 /* The provider's answer begins. Call it before the client gets any of it: from here the call is a step or a gap. */
 void gateway_call_answer(gateway_call_t *call, int status, str_t content_type, str_t content_encoding);
-/* After that: whether the client may have it. In a fleet it may not until the other nodes know of the call, which only a
- * very fast provider outruns. Ask again on `release`, and every so often. */
+/* After that: whether the client may have it. In a fleet it may not until the other nodes know of the call, which only
+ * a very fast provider outruns. Ask again on `release`, and every so often. */
 bool gateway_call_may_answer(gateway_call_t *call);
 void gateway_call_data(gateway_call_t *call, str_t bytes);
 

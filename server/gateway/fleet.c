@@ -1,4 +1,5 @@
-/* Watching the other nodes: waiting for them, and taking over from the dead. Only this node's clock is used for that. */
+/* Watching the other nodes: waiting for them, and taking over from the dead. Only this node's clock is used for that.
+ */
 #include "gateway/fleet.h"
 
 #include <stdlib.h>
@@ -26,6 +27,7 @@ typedef struct {
 } seen_t;
 
 struct fleet {
+    db_t *marks_db;
     ticker_t *watcher, *drainer;
     atomic_uint_fast64_t failures, settled_after; /* it is settled while they are equal */
     atomic_int_fast64_t failed_at, grants_everywhere;
@@ -124,7 +126,8 @@ static void watch_nodes(void *context)
     bool all_heard = true;
     for (const seen_t *seen = fleet->seen.items; seen < fleet->seen.items + fleet->seen.count; seen++) {
         all_heard &= seen->heard;
-        if (began - seen->since > DEAD_MS && strcmp(seen->id, gateway->owner) != 0 && !take_over(gateway, seen->id, &err))
+        if (began - seen->since > DEAD_MS && strcmp(seen->id, gateway->owner) != 0 &&
+            !take_over(gateway, seen->id, &err))
             log_warn("could not take over from a dead node; it will be tried again", LOG_ERR(&err));
     }
     if (all_heard)
@@ -132,13 +135,17 @@ static void watch_nodes(void *context)
     reload_follow_soon(gateway);
 }
 
-void fleet_join(gateway_t *gateway)
+bool fleet_join(gateway_t *gateway, err_t *err)
 {
-    if (!db_is_shared(gateway->db))
-        return;
+    db_t *own =
+        db_is_shared(gateway->db) ? db_open(db_options_of(gateway->config, gateway->setup->secrets), err) : NULL;
+    if (!own)
+        return !db_is_shared(gateway->db);
     gateway->fleet = NEW(fleet_t);
+    gateway->fleet->marks_db = own;
     gateway->marks =
-        marks_start((marks_options_t){gateway->db, gateway->owner, &gateway->grants_version, on_marks_written, gateway});
+        marks_start((marks_options_t){own, gateway->owner, &gateway->grants_version, on_marks_written, gateway});
+    return true;
 }
 
 void fleet_watch(gateway_t *gateway)
@@ -170,6 +177,7 @@ void fleet_leave(gateway_t *gateway)
         journal_keep(gateway->journal);
     }
     marks_stop(gateway->marks);
+    db_close(gateway->fleet->marks_db);
     spool_close(gateway);
     arena_free(&gateway->fleet->arena);
     free(gateway->fleet);
@@ -200,7 +208,7 @@ bool fleet_wait_for_steps(gateway_t *gateway, const char *run, double lag)
     for (bool found = gateway->fleet != NULL; found;) {
         double waited = clock_now() - began;
         if (waited > FLEET_PATIENCE ||
-            !store_calls_precede(gateway->db, run, "", began + lag, began + lag, waited < lag, &found, &(err_t){0}))
+            !store_calls_precede(gateway->db, run, "", began + lag, began + lag, began + lag, &found, &(err_t){0}))
             return false;
         clock_sleep_ms(found ? 2 : 0);
     }

@@ -3,12 +3,13 @@
 
 #include "gateway/internal.h"
 
-#define FLEET_RECORDER_LAG 0.25 /* seconds: a call that is not known to have ended may have, for this long */
-#define FLEET_DECISION_LAG 0.1  /* the same, where someone waits for the answer */
+/* Seconds after its client had all of an answer by which a node has noted that, the difference of clocks included. */
+#define FLEET_RECORDER_LAG 0.25
+#define FLEET_DECISION_LAG 0.05 /* where someone waits for the result */
 #define FLEET_PATIENCE 2.0      /* seconds that a decision waits for a call that is known to have ended */
 
 /* fleet.c. It joins before the workers start, watches once they have, and leaves after they have stopped. */
-void fleet_join(gateway_t *gateway);
+bool fleet_join(gateway_t *gateway, err_t *err);
 void fleet_watch(gateway_t *gateway);
 void fleet_stop_watching(gateway_t *gateway);
 void fleet_leave(gateway_t *gateway);
@@ -20,8 +21,8 @@ void fleet_unsettle(gateway_t *gateway);
 bool fleet_wait_for_grants(gateway_t *gateway, int64_t version, err_t *err);
 /* Waits for the run's calls that any node has answered to be on its tape. False if some may not be. */
 bool fleet_wait_for_steps(gateway_t *gateway, const char *run, double lag);
-/* Only in a fleet, before a finish: waits up to `ms` for the run's calls on any node, and counts those still in flight. ERR_UNAVAILABLE if
- * one has ended and is not yet written. */
+/* Only in a fleet, before a finish: waits up to `ms` for the run's calls on any node, and counts those still in flight.
+ * ERR_UNAVAILABLE if one has ended and is not yet written. */
 bool fleet_wait_until_idle(gateway_t *gateway, const char *run, int64_t ms, size_t *in_flight, err_t *err);
 
 /* spool.c: answered calls that cannot be appended yet. The first two are for the run's worker. */

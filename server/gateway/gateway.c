@@ -46,8 +46,8 @@ static const char *const counter_names[GATEWAY_COUNTER_COUNT] = {
     [GATEWAY_GRANT_LOOKUPS] = "grant_lookups",
     [GATEWAY_WRITES_FAILED] = "writes_failed",
     [GATEWAY_CALLS_SPOOLED] = "calls_spooled",
-[GATEWAY_SPOOLED_BYTES] = "spooled_bytes",
-[GATEWAY_CALLS_OPEN] = "calls_open",
+    [GATEWAY_SPOOLED_BYTES] = "spooled_bytes",
+    [GATEWAY_CALLS_OPEN] = "calls_open",
     [GATEWAY_QUEUED_BYTES] = "queued_bytes",
     [GATEWAY_RECORDERS_OPEN] = "recorders_open",
     [GATEWAY_RECORDER_BYTES] = "recorder_bytes",
@@ -72,7 +72,7 @@ static gateway_t *gateway_new(const config_t *config)
         pthread_mutex_init(locks[i], NULL);
     thread_condition_init(&gateway->lane_closed);
     TAILQ_INIT(&gateway->delayed);
-TAILQ_INIT(&gateway->withheld);
+    TAILQ_INIT(&gateway->withheld);
     gateway->config = config;
     gateway->data = config_text(config, "data");
     gateway->started_at = clock_now();
@@ -128,7 +128,9 @@ static bool check_seal_key(gateway_t *gateway, err_t *err)
 static bool check_outbox(gateway_t *gateway, err_t *err)
 {
     const char *outbox = config_text(gateway->config, "outbox");
-    s3_t *s3 = s3_is_url(outbox) ? s3_open(outbox, gateway->setup->secrets, config_text(gateway->config, "ca_file"), err) : NULL;
+    s3_t *s3 = s3_is_url(outbox)
+                   ? s3_open(outbox, gateway->setup->secrets, config_text(gateway->config, "ca_file"), err)
+                   : NULL;
     bool ok = s3 || !s3_is_url(outbox) || config_blame(gateway->config, "outbox", err);
     s3_close(s3);
     return ok;
@@ -140,7 +142,8 @@ static bool open_stores(gateway_t *gateway, err_t *err)
     gateway->setup = gateway_setup_load(gateway->config, err);
     gateway->db = gateway->setup ? db_open(db_options_of(gateway->config, gateway->setup->secrets), err) : NULL;
     bool ok = gateway->db && store_bearer_key(gateway->db, &gateway->bearer_key, err) &&
-              store_grants_version(gateway->db, &version, err) && check_seal_key(gateway, err) && check_outbox(gateway, err);
+              store_grants_version(gateway->db, &version, err) && check_seal_key(gateway, err) &&
+              check_outbox(gateway, err);
     gateway->grants_version = version;
     return ok;
 }
@@ -148,7 +151,8 @@ static bool open_stores(gateway_t *gateway, err_t *err)
 gateway_t *gateway_open(const config_t *config, err_t *err)
 {
     gateway_t *gateway = gateway_new(config);
-    if (!(gateway->mail_fd >= 0 || err_errno(err, "cannot make an eventfd")) || !open_stores(gateway, err)) {
+    if (!(gateway->mail_fd >= 0 || err_errno(err, "cannot make an eventfd")) || !open_stores(gateway, err) ||
+        !fleet_join(gateway, err)) {
         gateway_free(gateway);
         return NULL;
     }
@@ -160,7 +164,6 @@ gateway_t *gateway_open(const config_t *config, err_t *err)
     gateway->tracer = tracer_open(gateway->setup->secrets, config_text(config, "ca_file"));
     for (size_t i = 0; i < rules_of(gateway->setup->bundle)->providers.count; i++)
         meters_of(&gateway->meters, rules_of(gateway->setup->bundle)->providers.items[i].head.name);
-    fleet_join(gateway);
     workers_start(gateway);
     gateway->watcher = ticker_start("watcher", WATCH_MS, watch, gateway);
     gateway->reloader = ticker_start("reloader", ONLY_WHEN_POKED_MS, reload_tick, gateway);

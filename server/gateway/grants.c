@@ -238,7 +238,8 @@ static bool finish_runs(gateway_t *gateway, arena_t *arena, const store_grant_t 
     if (grant->run_id && !finish_if_left(gateway, arena, grant->run, err))
         return false;
     /* The sandbox's own tape may not exist until its first call is recorded. */
-    if (!runs_wait_until_idle(gateway, sandbox_run, grant->version, &(size_t){0}, err) || !gateway_with_run(gateway, sandbox_run, NULL, NULL, err) ||
+    if (!runs_wait_until_idle(gateway, sandbox_run, grant->version, &(size_t){0}, err) ||
+        !gateway_with_run(gateway, sandbox_run, NULL, NULL, err) ||
         !store_runs_of_sandbox(gateway->db, arena, grant->sandbox_id, &open, err))
         return false;
     return open.count == 0 || gateway_run_finish(gateway, arena, sandbox_run, NULL, err);

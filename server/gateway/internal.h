@@ -115,8 +115,8 @@ struct gateway_run {
     bool behind, finished;
     bool tainted, hook_is_off; /* as far as this process knows */
     size_t hook_calls, steps_with_results;
-    bool taint_is_owed; /* to the store, which did not take it */
-    buf_t held_marks;    /* ids, each followed by a NUL, of calls whose notes wait for a flush */
+    bool taint_is_owed;   /* to the store, which did not take it */
+    buf_t held_marks;     /* ids, each followed by a NUL, of calls whose notes wait for a flush */
     uint64_t deferred_in; /* the worker's round */
     int64_t used_at, flush_at;
     TAILQ_ENTRY(gateway_run) by_use, by_flush;
@@ -196,7 +196,7 @@ struct gateway {
     atomic_bool has_delayed, has_withheld, review_posted, grants_ended;
     gateway_mail_t review;
 
-    int64_t swept_at; /* the keeper's own */
+    int64_t swept_at;  /* the keeper's own */
     int64_t upload_at; /* the uploader's own */
 };
 
@@ -216,7 +216,8 @@ void gateway_note_recording(gateway_t *gateway, const err_t *failure);
 
 /* setup.c, reload.c */
 void setup_save_bundle(gateway_t *gateway, const rules_bundle_t *bundle);
-const gateway_setup_t *setup_load(const config_t *config, rules_bundle_t *bundle, err_t *err); /* NULL: from the files */
+const gateway_setup_t *setup_load(const config_t *config, rules_bundle_t *bundle,
+                                  err_t *err); /* NULL: from the files */
 void reload_tick(void *context);
 /* A server puts its rules in force if they are new to its fleet, and else takes the fleet's. */
 void reload_join_fleet(gateway_t *gateway);
@@ -260,7 +261,7 @@ void call_proceed(gateway_call_t *call);
 void call_forward(gateway_call_t *call);
 void call_refuse(gateway_call_t *call, int status, const char *message);
 const char *call_refusal_now(gateway_call_t *call, int *status); /* by its grant's newest version */
-void call_mark(gateway_call_t *call, const char *run); /* for the rest of a fleet */
+void call_mark(gateway_call_t *call, const char *run);           /* for the rest of a fleet */
 void call_free(gateway_call_t *call);
 
 /* Runs `work` on the worker of `key`; then, on the loop, `back`, unless the call has ended. */
@@ -277,8 +278,8 @@ void call_trace(const gateway_call_t *call, arena_t *arena, const tape_appended_
 void call_park(gateway_call_t *call);
 void call_record(job_t *job, worker_t *worker);
 bool call_record_spooled(gateway_call_t *call, worker_t *worker); /* frees it; false if it must be tried again */
-bool call_is_next(gateway_t *gateway, mark_t call); /* whether no other node has one to write first */
-const char *call_id(arena_t *arena, const char *owner, uint64_t serial); 
+bool call_is_next(gateway_t *gateway, mark_t call);               /* whether no other node has one to write first */
+const char *call_id(arena_t *arena, const char *owner, uint64_t serial);
 
 /* tools.c, stage_replay.c */
 void tools_watch_step(gateway_run_t *run, const gateway_call_t *call, const tape_appended_t *appended);

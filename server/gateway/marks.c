@@ -8,8 +8,8 @@
 #include "base/thread.h"
 #include "store/nodes.h"
 
-#define BEAT_MS 200
-#define PATIENCE_MS 500
+#define BEAT_MS 100
+#define PATIENCE_MS 2000
 
 typedef struct entry {
     char *id, *run, *grant;
@@ -50,10 +50,10 @@ static void note_change(marks_t *marks, entry_t *entry)
 }
 
 /* While the database is away, the next beat is soon enough. */
-static void unlock_and_wake(marks_t *marks)
+static void unlock_and_wake(marks_t *marks, bool urgent)
 {
     pthread_mutex_unlock(&marks->lock);
-    if (!marks->failing)
+    if (urgent && !marks->failing)
         ticker_poke(marks->writer);
 }
 
@@ -61,7 +61,8 @@ uint64_t marks_put(marks_t *marks, mark_t mark)
 {
     pthread_mutex_lock(&marks->lock);
     entry_t *entry = map_get(&marks->entries, str_of(mark.id));
-    if (!entry) {
+    bool is_new = !entry;
+    if (is_new) {
         entry = NEW(entry_t);
         *entry = (entry_t){.id = mem_cstr(str_of(mark.id)), .grant = mem_cstr(str_of(mark.grant))};
         map_put(&marks->entries, str_of(entry->id), entry);
@@ -72,7 +73,8 @@ uint64_t marks_put(marks_t *marks, mark_t mark)
     entry->ended_at = mark.ended_at;
     note_change(marks, entry);
     uint64_t ticket = ++marks->last_ticket;
-    unlock_and_wake(marks);
+    /* Nobody waits to hear of an end, and mostly its removal overtakes it. */
+    unlock_and_wake(marks, is_new);
     return ticket;
 }
 
@@ -84,7 +86,7 @@ void marks_remove(marks_t *marks, const char *id)
         entry->removed = true;
         note_change(marks, entry);
     }
-    unlock_and_wake(marks);
+    unlock_and_wake(marks, true);
 }
 
 mark_state_t marks_state(marks_t *marks, uint64_t ticket)
@@ -133,18 +135,18 @@ static uint64_t take_batch(marks_t *marks, arena_t *arena, bool all, json_t *put
     return ticket;
 }
 
-static bool beat(marks_t *marks, int64_t version, err_t *err)
+static bool beat(marks_t *marks, int64_t version, double as_of, err_t *err)
 {
     int64_t now = clock_monotonic_ms();
     if (!marks->failing && version == marks->beat_version && now - marks->beat_at < BEAT_MS)
         return true;
     marks->beat_at = now;
     marks->beat_version = version;
-    return store_node_beat(marks->options.db, marks->options.node, version, err);
+    return store_node_beat(marks->options.db, marks->options.node, version, as_of, err);
 }
 
-/* A beat follows the marks, so whoever sees its version also sees every call that was let in under older grants. After a
- * failure all are written anew, since a database that crashed may have lost its last changes. */
+/* A beat follows the marks, so whoever sees its version also sees every call that was let in under older grants. After
+ * a failure all are written anew, since a database that crashed may have lost its last changes. */
 static void write_marks(void *context)
 {
     marks_t *marks = context;
@@ -152,6 +154,7 @@ static void write_marks(void *context)
     arena_t arena = {0};
     json_t *put = json_array(&arena), *done = json_array(&arena);
     int64_t version = *options->grants_version;
+    double as_of = clock_now();
     bool all = marks->failing;
     err_t err;
     marks->writing_since = clock_monotonic_ms();
@@ -163,7 +166,7 @@ static void write_marks(void *context)
         marks->stored_ticket = ticket;
         options->on_written(options->context, true);
     }
-    marks->failing = !(ok && beat(marks, version, &err));
+    marks->failing = !(ok && beat(marks, version, as_of, &err));
     marks->writing_since = 0;
     if (marks->failing)
         options->on_written(options->context, false);

@@ -1,5 +1,6 @@
-/* A fleet's journal: the calls that this node has taken and not yet put on a tape, kept in the database so that the other
- * nodes can wait for them, or count them if this one dies. A thread writes them in batches; no caller waits for it. */
+/* A fleet's journal: the calls that this node has taken and not yet put on a tape, kept in the database so that the
+ * other nodes can wait for them, or count them if this one dies. A thread writes them in batches; no caller waits for
+ * it. */
 #pragma once
 
 #include <stdatomic.h>
@@ -9,9 +10,9 @@
 typedef struct marks marks_t;
 
 typedef struct {
-    db_t *db;
+    db_t *db; /* its own, so that it never waits for a connection */
     const char *node;
-    const atomic_int_fast64_t *grants_version; /* what each beat tells the others */
+    const atomic_int_fast64_t *grants_version;  /* what each beat tells the others */
     void (*on_written)(void *context, bool ok); /* on its thread, after each try */
     void *context;
 } marks_options_t;

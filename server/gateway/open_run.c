@@ -116,7 +116,8 @@ static bool open_recorder(gateway_run_t *run, err_t *err)
         return false;
     if (row.finished_at > 0)
         return err_set(err, ERR_CONFLICT, "the run %s is finished", run->name);
-    tape_run_t tape = {.db = gateway->fleet ? gateway->db : NULL, .folder = store_run_folder(arena, gateway->data, run->name),
+    tape_run_t tape = {.db = gateway->fleet ? gateway->db : NULL,
+                       .folder = store_run_folder(arena, gateway->data, run->name),
                        .run = run->name,
                        .session_id = row.session_id,
                        .run_id = row.run_id,

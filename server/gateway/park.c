@@ -22,13 +22,14 @@ static bool lacks_answers(const gateway_call_t *call)
 {
     gateway_t *gateway = call->gateway;
     gateway_run_t *run = call->parked.run;
-    double began = call->taped.started_at;
+    double since = call->taped.started_at + FLEET_DECISION_LAG;
     bool counts = false, found = true;
     for (size_t i = 0; gateway->fleet && i < gateway->stage_count; i++)
         counts |= gateway->stages[i]->counts_answers && gateway->stages[i]->counts_answers(&call->grant->fields);
-    return counts && (run_has_deferred(run) || spool_holds(run) ||
-                      !store_calls_precede(gateway->db, run->name, gateway->owner, began + FLEET_DECISION_LAG, began + FLEET_DECISION_LAG,
-                                           clock_now() - began < FLEET_DECISION_LAG, &found, &(err_t){0}) || found);
+    return counts &&
+           (run_has_deferred(run) || spool_holds(run) ||
+            !store_calls_precede(gateway->db, run->name, gateway->owner, since, since, since, &found, &(err_t){0}) ||
+            found);
 }
 
 static void decide(job_t *job, worker_t *worker)

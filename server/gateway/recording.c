@@ -1,4 +1,5 @@
-/* An answered call becomes a step or a gap, or in a fleet waits its turn. This is the one place where that is decided. */
+/* An answered call becomes a step or a gap, or in a fleet waits its turn. This is the one place where that is decided.
+ */
 #include <string.h>
 
 #include "base/clock.h"
@@ -35,7 +36,8 @@ static tape_tokens_t tokens_of(const gateway_call_t *call, arena_t *arena)
 /* Of a call whose commit went through unheard. What it added is not known, so all of its list is read for taint. */
 static tape_appended_t as_appended(const gateway_call_t *call, arena_t *arena)
 {
-    const rules_delta_t *rule = rules_find_delta(call->setup->bundle, call->taped.request.api, call->grant->fields.harness);
+    const rules_delta_t *rule =
+        rules_find_delta(call->setup->bundle, call->taped.request.api, call->grant->fields.harness);
     json_t *added = json_array(arena);
     str_t body = STR("");
     tape_request_body(arena, &call->taped.request, &body, &(err_t){0});
@@ -81,7 +83,7 @@ static void count_tokens(gateway_call_t *call, gateway_run_t *run, tape_tokens_t
     gateway_count(gateway, GATEWAY_CACHE_WRITE_TOKENS, tokens.cache_write);
     /* Or a client could spend without end by asking for no usage. */
     if (tokens.input + tokens.output == 0 && call->taped.answer.status / 100 == 2)
- tokens.input = (int64_t)(call->taped.request.body.len + call->taped.answer.body.len) / BYTES_PER_TOKEN;
+        tokens.input = (int64_t)(call->taped.request.body.len + call->taped.answer.body.len) / BYTES_PER_TOKEN;
     for (size_t i = 0; i < gateway->stage_count; i++) {
         if ((call->grant->stages & (1U << i)) && gateway->stages[i]->answered)
             gateway->stages[i]->answered(run, &run->states[i], &call->grant->fields, &tokens);
@@ -157,7 +159,7 @@ bool call_is_next(gateway_t *gateway, mark_t call)
     double now = clock_now(), waited = now - call.ended_at;
     bool behind = false;
     if (!store_calls_precede(gateway->db, call.run, gateway->owner, call.started_at, call.ended_at,
-                             waited < FLEET_RECORDER_LAG, &behind, &(err_t){0}))
+                             call.started_at + FLEET_RECORDER_LAG, &behind, &(err_t){0}))
         fleet_unsettle(gateway);
     return fleet_is_settled(gateway) &&
            (!behind || (waited > WAIT_FOR_ORDER && fleet_settled_seconds(gateway) > WAIT_FOR_ORDER));

@@ -1,4 +1,5 @@
-/* Taking over what a dead process left: its unwritten calls become gaps, its spool is ours, and the grants that it owned end. */
+/* Taking over what a dead process left: its unwritten calls become gaps, its spool is ours, and the grants that it
+ * owned end. */
 #include <stdio.h>
 
 #include "base/log.h"

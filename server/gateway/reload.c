@@ -112,7 +112,8 @@ static void follow_fleet(gateway_t *gateway, bool is_starting)
         if (has_them || bundle || err.kind != ERR_UNAVAILABLE)
             gateway->rules_revision = revision;
         if (bundle && is_starting)
-            log_warn("this node's rule files are older than the fleet's rules, which it takes; a reload puts the files in force");
+            log_warn("this node's rule files are older than the fleet's rules, which it takes; a reload puts the files "
+                     "in force");
         if (bundle)
             reload(gateway, bundle, "fleet", &err);
         else if (!has_them && err.kind != ERR_UNAVAILABLE)

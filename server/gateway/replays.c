@@ -5,7 +5,8 @@
 
 bool gateway_trusted_keys(gateway_t *gateway, arena_t *arena, str_list_t *trusted, err_t *err)
 {
-    return tape_seal_trust_own(arena, config_text(gateway_config(gateway), "data"), trusted, err) && store_keys_add(gateway_db(gateway), arena, STORE_SEAL_KEYS, trusted, err);
+    return tape_seal_trust_own(arena, config_text(gateway_config(gateway), "data"), trusted, err) &&
+           store_keys_add(gateway_db(gateway), arena, STORE_SEAL_KEYS, trusted, err);
 }
 
 bool gateway_provenance(arena_t *arena, const char *folder, const store_run_t *row, const str_list_t *trusted,
@@ -87,7 +88,8 @@ json_t *gateway_replay_add(gateway_t *gateway, arena_t *arena, replay_options_t 
     rules_bundle_t *bundle = gateway_find_bundle(gateway, json_as_str(digest), err);
     bool found = bundle != NULL;
     json_set(arena, json_get(plan, "private"), "rules", (json_t *)digest);
-    json_set(arena, plan, "rules", json_cstr(arena, found && str_is(json_as_str(digest), rules_of(bundle)->digest) ? "recorded" : "today"));
+    json_set(arena, plan, "rules",
+             json_cstr(arena, found && str_is(json_as_str(digest), rules_of(bundle)->digest) ? "recorded" : "today"));
     json_set(arena, plan, "live_run", json_cstr(arena, granted->grant.run));
     json_set(arena, plan, "grant", json_cstr(arena, granted->grant.id));
     json_set(arena, plan, "untrusted", json_bool(arena, json_count(provenance->untrusted_reasons) > 0));

@@ -72,7 +72,8 @@ static json_t *stored_index(const task_t *task, err_t *err)
 {
     gateway_t *gateway = task->gateway;
     const gateway_setup_t *setup = gateway_setup(gateway);
-    json_t *index = tape_fetch_index(&(tape_sources_t){gateway->config, gateway->db, setup->secrets}, task->arena, task->run, err);
+    json_t *index =
+        tape_fetch_index(&(tape_sources_t){gateway->config, gateway->db, setup->secrets}, task->arena, task->run, err);
     gateway_setup_release(setup);
     return index;
 }
@@ -99,7 +100,8 @@ bool runs_wait_until_idle(gateway_t *gateway, const char *run, int64_t grants_ve
 {
     int64_t ms = config_int(gateway->config, "recording.finish_wait");
     if (gateway->fleet)
-        return fleet_wait_for_grants(gateway, grants_version, err) && fleet_wait_until_idle(gateway, run, ms, in_flight, err);
+        return fleet_wait_for_grants(gateway, grants_version, err) &&
+               fleet_wait_until_idle(gateway, run, ms, in_flight, err);
     *in_flight = lane_wait_until_empty(gateway, run, ms);
     return true;
 }
@@ -116,7 +118,7 @@ json_t *gateway_run_finish(gateway_t *gateway, arena_t *arena, const char *run, 
     if (!change_grants(&task, turn_grants_away, err))
         return NULL;
     if (!runs_wait_until_idle(gateway, run, 0, &task.in_flight, err) ||
- !gateway_with_run(gateway, run, finish_on_worker, &task, err))
+        !gateway_with_run(gateway, run, finish_on_worker, &task, err))
         return NULL;
     log_info("finished a run", LOG_CSTR("run", run), LOG_NUM("steps", json_as_int(json_get(task.index, "entries"), 0)),
              LOG_NUM("gaps", tape_count_gaps(task.index)));
@@ -129,7 +131,8 @@ static bool index_on_worker(gateway_run_t *run, void *context, err_t *err)
     task_t *task = context;
     err_t unwritten;
     /* In a fleet, others may have written steps that no index has yet. */
-    if (task->gateway->fleet && gateway_run_recorder(run, err) && !tape_recorder_catch_up(run->recorder, err) && err->kind != ERR_CONFLICT)
+    if (task->gateway->fleet && gateway_run_recorder(run, err) && !tape_recorder_catch_up(run->recorder, err) &&
+        err->kind != ERR_CONFLICT)
         return false;
     if (run_flush(run, &unwritten) && (task->index = stored_index(task, err)) != NULL)
         return true;

@@ -50,8 +50,8 @@ static bool check_outbox(const json_t *value, err_t *err)
 {
     str_t text = json_as_str(value);
     if (str_starts(text, STR(S3_SCHEME)))
- return s3_check_url(text, err);
- return !str_contains(text, STR("://")) || err_set(err, ERR_USAGE, "the outbox is a folder, or s3://BUCKET/PREFIX");
+        return s3_check_url(text, err);
+    return !str_contains(text, STR("://")) || err_set(err, ERR_USAGE, "the outbox is a folder, or s3://BUCKET/PREFIX");
 }
 
 const config_setting_t gateway_settings[] = {

@@ -87,7 +87,9 @@ static bool load(setup_t *setup, const config_t *config, rules_bundle_t *bundle,
     gateway_setup_t *shown = &setup->shown;
     const char *tree = config_text(config, "rules");
     tree = tree ? tree : shipped_path(&setup->arena, "lua", err);
-    shown->bundle = bundle ? rules_retain(bundle) : tree ? rules_load(tree, config_text(config, "site_rules"), err) : NULL;
+    shown->bundle = bundle ? rules_retain(bundle)
+                    : tree ? rules_load(tree, config_text(config, "site_rules"), err)
+                           : NULL;
     shown->secrets = shown->bundle ? secrets_load(config_text(config, "secrets"), err) : NULL;
     shown->registry = shown->secrets ? harness_registry_load(config_text(config, "registry"), err) : NULL;
     shown->prices = shown->registry ? prices_load(&setup->arena, config, err) : NULL;

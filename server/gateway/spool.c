@@ -141,7 +141,8 @@ static bool inherit_run(gateway_run_t *run, void *owner, err_t *err)
         mark_t mark = mark_of(names.items[i].ptr, run->name);
         if (!mark.id)
             continue;
-        ok = rename(fs_join(arena, from, names.items[i].ptr), path) == 0 || err_errno(err, "cannot move a call to %s", to);
+        ok = rename(fs_join(arena, from, names.items[i].ptr), path) == 0 ||
+             err_errno(err, "cannot move a call to %s", to);
         if (ok)
             marks_put(gateway->marks, mark);
         gateway_count(gateway, GATEWAY_SPOOLED_BYTES, size_of(path));

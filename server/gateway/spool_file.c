@@ -1,5 +1,5 @@
-/* A call as a file: a line of JSON, the request's body and the answer's. Nothing in it is redacted yet, so it is encrypted,
- * under a key that only the database holds. */
+/* A call as a file: a line of JSON, the request's body and the answer's. Nothing in it is redacted yet, so it is
+ * encrypted, under a key that only the database holds. */
 #include <string.h>
 
 #include "base/mem.h"
@@ -30,9 +30,11 @@ static json_t *head_of(arena_t *arena, const gateway_call_t *call, const char *r
     const tape_call_t *taped = &call->taped;
     json_t *head = json_object(arena), *headers = json_set(arena, head, "headers", json_array(arena));
     for (size_t i = 0; i < COUNT_OF(texts); i++)
-        json_set(arena, head, texts[i].name, json_string(arena, *(const str_t *)((const char *)call + texts[i].offset)));
+        json_set(arena, head, texts[i].name,
+                 json_string(arena, *(const str_t *)((const char *)call + texts[i].offset)));
     for (size_t i = 0; i < COUNT_OF(times); i++)
-        json_set(arena, head, times[i].name, json_double(arena, *(const double *)((const char *)call + times[i].offset)));
+        json_set(arena, head, times[i].name,
+                 json_double(arena, *(const double *)((const char *)call + times[i].offset)));
     for (size_t i = 0; i < taped->request.header_count; i++) {
         json_push(arena, headers, json_string(arena, taped->request.headers[i].name));
         json_push(arena, headers, json_string(arena, taped->request.headers[i].value));
@@ -70,7 +72,8 @@ static void read_head(gateway_call_t *call, const json_t *head, str_t bodies)
     for (size_t i = 0; i < COUNT_OF(times); i++)
         *(double *)((char *)call + times[i].offset) = json_as_double(json_get(head, times[i].name), 0);
     for (size_t i = 0; i + 1 < json_count(headers); i += 2)
-        LIST_PUSH(arena, &call->headers, (tape_header_t){json_as_str(json_at(headers, i)), json_as_str(json_at(headers, i + 1))});
+        LIST_PUSH(arena, &call->headers,
+                  (tape_header_t){json_as_str(json_at(headers, i)), json_as_str(json_at(headers, i + 1))});
     call->id = json_as_cstr(arena, json_get(head, "id"));
     call->answered = call->was_spooled = true;
     call->taped.request.api = json_as_cstr(arena, json_get(head, "api"));
@@ -105,13 +108,14 @@ gateway_call_t *spool_unpack(gateway_t *gateway, str_t bytes, err_t *err)
     gateway_call_t *call = NEW(gateway_call_t);
     call->gateway = gateway;
     call->setup = gateway_setup(gateway);
-    bool opened = str_starts(bytes, STR(MAGIC)) &&
-                  crypto_unbox(&call->answer, str_of(gateway->bearer_key.text), str_slice(bytes, strlen(MAGIC), bytes.len));
+    bool opened = str_starts(bytes, STR(MAGIC)) && crypto_unbox(&call->answer, str_of(gateway->bearer_key.text),
+                                                                str_slice(bytes, strlen(MAGIC), bytes.len));
     str_t rest = buf_str(&call->answer), line;
     const json_t *head = opened && str_split(&rest, '\n', &line) ? json_parse(&call->arena, line, err) : NULL;
     if (head)
         read_head(call, head, rest);
-    if ((head || err_set(err, ERR_BROKEN, "it is damaged, or of another database")) && find_grant_and_rules(call, head, err))
+    if ((head || err_set(err, ERR_BROKEN, "it is damaged, or of another database")) &&
+        find_grant_and_rules(call, head, err))
         return call;
     call_free(call);
     return NULL;

@@ -36,8 +36,8 @@ typedef struct {
 
 /* Only `wants` is required. */
 typedef struct {
-    int order;                                 /* lower goes first */
-    bool (*wants)(const store_grant_t *grant); /* on any thread; it looks at nothing but the grant */
+    int order;                                          /* lower goes first */
+    bool (*wants)(const store_grant_t *grant);          /* on any thread; it looks at nothing but the grant */
     bool (*counts_answers)(const store_grant_t *grant); /* then `decide` waits for those that other nodes relayed */
     /* A failure refuses the call, so the provider is never reached. */
     bool (*decide)(gateway_parked_t *call, err_t *err);

@@ -57,7 +57,7 @@ static bool check_model(gateway_parked_t *call, const json_t *allowed, err_t *er
     const char *name = model.len <= TAPE_MAX_MODEL_BYTES ? json_as_cstr(arena, json_string_ref(arena, model)) : NULL;
     for (size_t i = 0; name && i < json_count(allowed); i++) {
         const char *pattern = json_as_cstr(arena, json_at(allowed, i));
- if (fnmatch(pattern, name, 0) == 0 || fnmatch(pattern, prices_undated(arena, name), 0) == 0)
+        if (fnmatch(pattern, name, 0) == 0 || fnmatch(pattern, prices_undated(arena, name), 0) == 0)
             return true;
     }
     /* The refusal is logged, so it does not quote the request. */
@@ -120,4 +120,5 @@ static void answered(gateway_run_t *run, void **state, const store_grant_t *gran
 }
 
 /* After a replay, whose served calls cost nothing, and whose fork may change the model. */
-const gateway_stage_t gateway_stage_limits = {.order = 90, .wants = wants, .counts_answers = counts_answers, .decide = decide, .answered = answered};
+const gateway_stage_t gateway_stage_limits = {
+    .order = 90, .wants = wants, .counts_answers = counts_answers, .decide = decide, .answered = answered};

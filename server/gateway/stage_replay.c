@@ -22,11 +22,15 @@ static replay_t *open_replay(gateway_t *gateway, void **state, const json_t *id,
     if (*state)
         return *state;
     db_t *db = gateway_db(gateway);
-    const json_t *plan = replay_plan_read(today->arena, db, arena_printf(today->arena, "%.*s", STR_FMT(json_as_str(id))), err);
+    const json_t *plan =
+        replay_plan_read(today->arena, db, arena_printf(today->arena, "%.*s", STR_FMT(json_as_str(id))), err);
     const char *run = json_as_cstr(today->arena, json_get(plan, "run"));
-    bool is_own = run && strcmp(replay_plan_folder(today->arena, gateway->data, plan), store_run_folder(today->arena, gateway->data, run)) == 0;
-    rules_bundle_t *recorded = plan && (!is_own || gateway_run_folder(gateway, today->arena, run, err))
-            ? gateway_find_bundle(gateway, json_as_str(json_get(json_get(plan, "private"), "rules")), err) : NULL;
+    bool is_own = run && strcmp(replay_plan_folder(today->arena, gateway->data, plan),
+                                store_run_folder(today->arena, gateway->data, run)) == 0;
+    rules_bundle_t *recorded =
+        plan && (!is_own || gateway_run_folder(gateway, today->arena, run, err))
+            ? gateway_find_bundle(gateway, json_as_str(json_get(json_get(plan, "private"), "rules")), err)
+            : NULL;
     *state = recorded ? replay_open(db, plan, recorded, today, err) : NULL;
     rules_release(recorded);
     return *state;
@@ -103,7 +107,8 @@ static bool decide(gateway_parked_t *call, err_t *err)
             refuse(call, "a replay answers only model calls: lists of models and counts of tokens are on no tape");
         return true;
     }
-    if (!close_unless(replay_call(replay, &today, &request, json_as_str(json_get(call->extra, "tree")), &outcome, err), call->state))
+    if (!close_unless(replay_call(replay, &today, &request, json_as_str(json_get(call->extra, "tree")), &outcome, err),
+                      call->state))
         return false;
     if (outcome.verdict == REPLAY_MISS) {
         refuse(call, outcome.message);
@@ -141,8 +146,8 @@ bool replays_repeat_outcome(gateway_run_t *run, arena_t *arena, const store_gran
     replay_t *replay = open_replay(gateway, gateway_run_state(run, &gateway_stage_replay),
                                    json_get(grant->options, "replay"), &today, err);
     const json_t *outcome = NULL;
-    bool ok = replay && replay_repeat_outcome(replay, &today, str_of(call->tool), str_of(call->args_hash), str_of(call->id),
-                                              &outcome, err);
+    bool ok = replay && replay_repeat_outcome(replay, &today, str_of(call->tool), str_of(call->args_hash),
+                                              str_of(call->id), &outcome, err);
     call->recorded = outcome ? json_copy(arena, outcome) : NULL;
     gateway_setup_release(setup);
     return close_unless(ok, gateway_run_state(run, &gateway_stage_replay));

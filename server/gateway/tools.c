@@ -54,7 +54,8 @@ bool tools_store_taint(gateway_run_t *run, err_t *err)
 static bool count_tools(gateway_run_t *run, store_tool_counts_t more, err_t *err)
 {
     gateway_t *gateway = run->worker->gateway;
-    store_tool_counts_t sums = {(int64_t)run->hook_calls + more.hook_calls, (int64_t)run->steps_with_results + more.result_steps};
+    store_tool_counts_t sums = {(int64_t)run->hook_calls + more.hook_calls,
+                                (int64_t)run->steps_with_results + more.result_steps};
     if (gateway->fleet && !store_run_count_tools(gateway->db, run->name, more, &sums, err))
         return false;
     run->hook_calls = (size_t)sums.hook_calls;
@@ -117,8 +118,8 @@ void tools_watch_step(gateway_run_t *run, const gateway_call_t *call, const tape
     run->tainted = reading.taints;
     if (!tools_store_taint(run, &err))
         log_error("could not mark a run as tainted; it will be tried again", LOG_CSTR("run", run->name), LOG_ERR(&err));
-    if (expects_hook && reading.has_result && appended->extends && count_tools(run, (store_tool_counts_t){.result_steps = 1}, &err) &&
-        run->steps_with_results > run->hook_calls)
+    if (expects_hook && reading.has_result && appended->extends &&
+        count_tools(run, (store_tool_counts_t){.result_steps = 1}, &err) && run->steps_with_results > run->hook_calls)
         report_hook_off(run, arena);
 }
 
@@ -131,7 +132,8 @@ static bool count_call(gateway_run_t *run, void *context, err_t *err)
     if (!store_run_get(run->worker->gateway->db, &run->worker->scratch, run->name, &row, err) &&
         err->kind != ERR_NOT_FOUND)
         return false;
-    *errand->tainted |= run->taint_is_owed || json_count(row.untrusted_reasons) + json_count(errand->grant->untrusted_reasons) > 0;
+    *errand->tainted |=
+        run->taint_is_owed || json_count(row.untrusted_reasons) + json_count(errand->grant->untrusted_reasons) > 0;
     return true;
 }
 
@@ -164,7 +166,8 @@ static bool keep(gateway_run_t *run, void *context, err_t *err)
     arena_t *arena = &run->worker->scratch;
     if (!run->grant)
         run->grant = grant_new(run->worker->gateway, errand->grant);
-    tape_recorder_t *recorder = gateway_run_recorder(run, err) && tape_recorder_catch_up(run->recorder, err) ? run->recorder : NULL;
+    tape_recorder_t *recorder =
+        gateway_run_recorder(run, err) && tape_recorder_catch_up(run->recorder, err) ? run->recorder : NULL;
     size_t count = recorder ? json_count(json_get(tape_recorder_index(recorder, arena), "tool_calls")) : 0;
     if (!recorder || count >= MAX_OUTCOMES)
         return recorder && err_set(err, ERR_LIMIT, "the run already has %d decided tool calls", MAX_OUTCOMES);
@@ -177,8 +180,8 @@ static bool keep(gateway_run_t *run, void *context, err_t *err)
 bool gateway_tools_keep(gateway_t *gateway, const store_grant_t *grant, const json_t *outcome, err_t *err)
 {
     if (gateway->fleet)
- fleet_wait_for_steps(gateway, grant->run, STEP_WAIT_MS / 1000.0);
- else
- lane_wait_until_empty(gateway, grant->run, STEP_WAIT_MS);
+        fleet_wait_for_steps(gateway, grant->run, STEP_WAIT_MS / 1000.0);
+    else
+        lane_wait_until_empty(gateway, grant->run, STEP_WAIT_MS);
     return gateway_with_run(gateway, grant->run, keep, &(errand_t){grant, .outcome = outcome}, err);
 }

@@ -1,4 +1,5 @@
-/* Handing finished tapes to the outbox. The queue is the store's list of runs that are owed, so it survives anything. */
+/* Handing finished tapes to the outbox. The queue is the store's list of runs that are owed, so it survives anything.
+ */
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/log.h"
@@ -30,7 +31,8 @@ static bool write_out(gateway_t *gateway, arena_t *arena, s3_t *s3, const char *
     const char *copy = arena_printf(arena, "%s/" FS_DRAFT_PREFIX "%s", gateway->data, draft);
     const char *folder = gateway->fleet ? fs_join(arena, copy, "tape") : store_run_folder(arena, gateway->data, run);
     const char *location =
-        !gateway->fleet || tape_fetch_into(&(tape_sources_t){gateway->config, gateway->db, setup->secrets}, arena, run, folder, err)
+        !gateway->fleet || tape_fetch_into(&(tape_sources_t){gateway->config, gateway->db, setup->secrets}, arena, run,
+                                           folder, err)
             ? tape_outbox_write(arena, config_text(gateway->config, "outbox"), s3, folder, err)
             : NULL;
     gateway_setup_release(setup);
@@ -52,7 +54,8 @@ static void report(gateway_t *gateway, const char *run, const err_t *failure)
     if (config_text(gateway->config, "outbox"))
         gateway_note(gateway, &gateway->outbox_error, failure ? failure->message : NULL);
     if (failure)
-        log_warn("could not write a tape to the outbox; a server will try again", LOG_CSTR("run", run), LOG_ERR(failure));
+        log_warn("could not write a tape to the outbox; a server will try again", LOG_CSTR("run", run),
+                 LOG_ERR(failure));
 }
 
 void uploads_add(gateway_t *gateway, const char *run)
@@ -80,7 +83,8 @@ static void deliver_all(gateway_t *gateway, const str_list_t *runs)
     err_t err, failure;
     const char *failed = open_outbox(gateway, &s3, &failure) ? NULL : runs->items[0].ptr;
     int in_a_row = failed ? FAILURES_IN_A_ROW : 0;
-    for (size_t i = 0; i < runs->count && in_a_row < FAILURES_IN_A_ROW && !gateway->closing && holds_lease(gateway); i++) {
+    for (size_t i = 0; i < runs->count && in_a_row < FAILURES_IN_A_ROW && !gateway->closing && holds_lease(gateway);
+         i++) {
         in_a_row = deliver(gateway, s3, runs->items[i].ptr, &err) ? 0 : in_a_row + 1;
         if (in_a_row > 0) {
             failed = runs->items[i].ptr;

@@ -25,7 +25,8 @@ typedef struct {
 static job_t *take_job(worker_t *worker, int64_t deadline, bool *stopping)
 {
     pthread_mutex_lock(&worker->lock);
-    while (!worker->first && (!worker->stopping || worker->deferred) && thread_wait_until(&worker->wake, &worker->lock, deadline))
+    while (!worker->first && (!worker->stopping || worker->deferred) &&
+           thread_wait_until(&worker->wake, &worker->lock, deadline))
         continue;
     job_t *job = worker->first;
     if (job) {

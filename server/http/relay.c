@@ -24,7 +24,7 @@ struct http_relay {
     http_mask_t mask;
     char *encoding; /* of an error that must be decoded to be searched */
     buf_t held;
-    bool withheld; /* the answer is queued and not sent: see gateway_call_may_answer */
+    bool withheld;     /* the answer is queued and not sent: see gateway_call_may_answer */
     bool ended, whole; /* meanwhile */
     h2o_timeout_entry_t last_word, ask_again;
     LIST_ENTRY(http_relay) link;
@@ -138,16 +138,21 @@ static void on_cancel(void *context, const gateway_response_t *response)
 
 static void on_ask_again(h2o_timeout_entry_t *entry);
 
-static void on_release(void *context)
+static void ask_to_answer(http_relay_t *relay)
 {
-    http_relay_t *relay = context;
     bool waits = !gateway_call_may_answer(relay->call);
     h2o_timeout_unlink(&relay->ask_again);
     if (waits)
         http_timer_set(relay->server, &relay->ask_again, TIMER_BRIEF, on_ask_again);
     if (waits != relay->withheld)
         withhold(relay, waits);
-    if (!waits && relay->ended)
+}
+
+static void on_release(void *context)
+{
+    http_relay_t *relay = context;
+    ask_to_answer(relay);
+    if (!relay->withheld && relay->ended)
         end_answer(relay, relay->whole);
 }
 
@@ -205,7 +210,7 @@ static void on_head(void *user, const client_head_t *head)
         relay->encoding = mem_cstr(encoding);
     gateway_call_answer(relay->call, head->status, client_head_get(head, "content-type"),
                         relay->encoding ? STR_NONE : encoding);
-    on_release(relay);
+    ask_to_answer(relay);
     pass_head(relay, head);
 }
 

@@ -93,7 +93,8 @@ static inline step_t *step_at(const replay_t *replay, size_t seq)
 }
 
 /* open.c. Runs `work` on the plan as it now is, apart from every other node that serves this replay. */
-bool replay_hold(replay_t *replay, const replay_today_t *today, bool (*work)(void *context, err_t *err), void *context, err_t *err);
+bool replay_hold(replay_t *replay, const replay_today_t *today, bool (*work)(void *context, err_t *err), void *context,
+                 err_t *err);
 bool replay_save(replay_t *replay, err_t *err);
 void replay_advance(replay_t *replay); /* `first_unserved` */
 

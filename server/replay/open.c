@@ -23,8 +23,10 @@ static void keep_step(replay_t *replay, tape_step_t step)
     /* A fleet's node counts only its own calls, so those that overlap this one in time count too. */
     const json_t *timing = json_get(step.entry, "timing");
     int64_t overlapping = 1;
+    double slack = replay->parallel || concurrency > 1 ? 0 : CLOCK_SLACK;
     while (overlapping < (int64_t)step.seq && overlapping < MAX_WINDOW &&
-           step_at(replay, step.seq - (size_t)overlapping)->ended_at > json_as_double(json_get(timing, "start"), INFINITY) + CLOCK_SLACK)
+           step_at(replay, step.seq - (size_t)overlapping)->ended_at >
+               json_as_double(json_get(timing, "start"), INFINITY) + slack)
         overlapping++;
     concurrency = overlapping > concurrency ? overlapping : concurrency;
     replay->foreign |= !json_get(entry, "api");
@@ -38,7 +40,9 @@ static void keep_step(replay_t *replay, tape_step_t step)
     }
     step.entry = entry;
     LIST_PUSH(&replay->arena, &replay->steps,
-              (step_t){.step = step, .ended_at = json_as_double(json_get(timing, "end"), 0), .failed = status == 408 || status == 429 || status >= 500});
+              (step_t){.step = step,
+                       .ended_at = json_as_double(json_get(timing, "end"), 0),
+                       .failed = status == 408 || status == 429 || status >= 500});
 }
 
 static bool read_steps(replay_t *replay, err_t *err)
@@ -75,7 +79,8 @@ static bool resume(replay_t *replay, const replay_today_t *today, size_t from, e
         if (ok) {
             step->served = true;
             /* The last answers may have died with the process. In a fleet they were merely another node's. */
-            step->may_repeat = !db_is_shared(replay->db) && served->count - i <= (replay->parallel ? replay->window : 1);
+            step->may_repeat =
+                !db_is_shared(replay->db) && served->count - i <= (replay->parallel ? replay->window : 1);
         }
     }
     replay_advance(replay);
@@ -132,18 +137,21 @@ static bool follow_and_work(db_t *db, void *context, err_t *err)
     return plan && holding->work(holding->context, err);
 }
 
-bool replay_hold(replay_t *replay, const replay_today_t *today, bool (*work)(void *context, err_t *err), void *context, err_t *err)
+bool replay_hold(replay_t *replay, const replay_today_t *today, bool (*work)(void *context, err_t *err), void *context,
+                 err_t *err)
 {
     loose_use_rules(replay, today->bundle);
     if (!db_is_shared(replay->db))
         return work(context, err);
-    return db_exclusive(replay->db, arena_printf(today->arena, "replay %s", json_as_cstr(today->arena, json_get(replay->plan, "id"))),
-                        follow_and_work, &(holding_t){replay, today, work, context}, err);
+    return db_exclusive(
+        replay->db, arena_printf(today->arena, "replay %s", json_as_cstr(today->arena, json_get(replay->plan, "id"))),
+        follow_and_work, &(holding_t){replay, today, work, context}, err);
 }
 
 bool replay_save(replay_t *replay, err_t *err)
 {
-    json_set(&replay->arena, replay->own, "revision", json_int(&replay->arena, json_as_int(json_get(replay->own, "revision"), 0) + 1));
+    json_set(&replay->arena, replay->own, "revision",
+             json_int(&replay->arena, json_as_int(json_get(replay->own, "revision"), 0) + 1));
     return replay_plan_write(replay->db, replay->plan, err);
 }
 
@@ -163,8 +171,7 @@ static bool start_normalizer(replay_t *replay, err_t *err)
     return replay->normalizer != NULL;
 }
 
-replay_t *replay_open(db_t *db, const json_t *plan, rules_bundle_t *recorded, const replay_today_t *today,
-                      err_t *err)
+replay_t *replay_open(db_t *db, const json_t *plan, rules_bundle_t *recorded, const replay_today_t *today, err_t *err)
 {
     replay_t *replay = NEW(replay_t);
     arena_t *arena = &replay->arena;
@@ -180,7 +187,8 @@ replay_t *replay_open(db_t *db, const json_t *plan, rules_bundle_t *recorded, co
     replay->first_unserved = 1;
     loose_use_rules(replay, today->bundle);
     replay->tape = conversation_open(replay->folder, recorded, TAPE_CHECK_CHAIN, err);
-    if (!replay->tape || !read_steps(replay, err) || !start_normalizer(replay, err) || !follow_plan(replay, today, 0, err)) {
+    if (!replay->tape || !read_steps(replay, err) || !start_normalizer(replay, err) ||
+        !follow_plan(replay, today, 0, err)) {
         replay_close(replay);
         return NULL;
     }

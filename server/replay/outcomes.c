@@ -43,7 +43,8 @@ static bool take_outcome(void *context, err_t *err)
     return true;
 }
 
-bool replay_repeat_outcome(replay_t *replay, const replay_today_t *today, str_t tool, str_t args_hash, str_t id, const json_t **outcome, err_t *err)
+bool replay_repeat_outcome(replay_t *replay, const replay_today_t *today, str_t tool, str_t args_hash, str_t id,
+                           const json_t **outcome, err_t *err)
 {
     asking_t asking = {replay, tool, args_hash, id, NULL};
     bool ok = replay_hold(replay, today, take_outcome, &asking, err);

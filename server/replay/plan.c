@@ -6,7 +6,6 @@
 #include "store/runs.h"
 #include "tape/reader.h"
 
-
 static bool check_options(const replay_options_t *options, const json_t *index, size_t steps, err_t *err)
 {
     const json_t *first_gap = json_at(json_get(index, "gaps"), 0);

@@ -17,11 +17,12 @@ bool replay_plan_write(db_t *db, const json_t *plan, err_t *err)
 {
     arena_t arena = {0};
     const char *id = json_as_cstr(&arena, json_get(plan, "id")), *path = path_of(&arena, db, id);
-    bool ok = db_is_shared(db) ? db_run(db,
-                                        "INSERT INTO replay_plans (id, changed_at, plan) VALUES ($1, $2, $3)"
-                                        " ON CONFLICT (id) DO UPDATE SET changed_at = $2, plan = $3",
-                                        DB_ARGS(DB_CSTR(id), DB_REAL(clock_now()), db_from_json(&arena, plan)), NULL, err)
-                               : fs_make_folder(fs_parent(&arena, path), err) && fs_write(path, json_text(&arena, plan), 0, err);
+    bool ok = db_is_shared(db)
+                  ? db_run(db,
+                           "INSERT INTO replay_plans (id, changed_at, plan) VALUES ($1, $2, $3)"
+                           " ON CONFLICT (id) DO UPDATE SET changed_at = $2, plan = $3",
+                           DB_ARGS(DB_CSTR(id), DB_REAL(clock_now()), db_from_json(&arena, plan)), NULL, err)
+                  : fs_make_folder(fs_parent(&arena, path), err) && fs_write(path, json_text(&arena, plan), 0, err);
     if (!ok)
         err->kind = ERR_UNAVAILABLE;
     arena_free(&arena);
@@ -104,7 +105,8 @@ static bool list_plans(arena_t *arena, db_t *db, listing_t *listing, err_t *err)
     db_rows_t rows;
     if (!db_is_shared(db))
         return list_files(arena, db_data(db), listing, err);
-    if (!db_query(db, arena, "SELECT id, changed_at FROM replay_plans ORDER BY changed_at DESC", DB_NO_ARGS, &rows, err))
+    if (!db_query(db, arena, "SELECT id, changed_at FROM replay_plans ORDER BY changed_at DESC", DB_NO_ARGS, &rows,
+                  err))
         return false;
     for (size_t i = 0; i < rows.count; i++)
         LIST_PUSH(arena, listing, (listed_t){db_str(db_row(&rows, i)[0]), db_real(db_row(&rows, i)[1])});
@@ -126,8 +128,7 @@ bool replay_plans_purge(db_t *db, double before, err_t *err)
     listing_t listing = {0};
     bool ok = list_plans(&arena, db, &listing, err);
     for (size_t i = 0; ok && i < listing.count; i++)
-        ok = listing.items[i].changed_at >= before ||
-             replay_plan_remove(db, listing.items[i].id.ptr, err);
+        ok = listing.items[i].changed_at >= before || replay_plan_remove(db, listing.items[i].id.ptr, err);
     arena_free(&arena);
     return ok;
 }

@@ -3,7 +3,6 @@
 #include "base/fault.h"
 #include "replay/internal.h"
 
-
 #define MAX_MISMATCHES 1000
 
 typedef LIST(step_t *) candidates_t;
@@ -155,7 +154,8 @@ static void set_passed_over(replay_t *replay, step_t *step, bool passed_over)
     if (step->passed_over || passed_over) {
         json_t *passed = json_get(replay->own, "passed");
         passed = passed ? passed : json_set(&replay->arena, replay->own, "passed", json_object(&replay->arena));
-        json_set(&replay->arena, passed, arena_printf(&replay->arena, "%zu", step->step.seq), passed_over ? json_bool(&replay->arena, step->may_repeat) : NULL);
+        json_set(&replay->arena, passed, arena_printf(&replay->arena, "%zu", step->step.seq),
+                 passed_over ? json_bool(&replay->arena, step->may_repeat) : NULL);
     }
     step->passed_over = passed_over;
     mark_served(replay, step);
@@ -322,13 +322,15 @@ static bool decide_and_save(void *context, err_t *err)
 {
     turn_t *turn = context;
     replay_t *replay = turn->attempt.replay;
-    bool over = has_status(replay, "diverged") || (json_is(json_get(replay->plan, "ended_at"), JSON_NUMBER) && !replay_is_live(replay));
+    bool over = has_status(replay, "diverged") ||
+                (json_is(json_get(replay->plan, "ended_at"), JSON_NUMBER) && !replay_is_live(replay));
     if (fault_point("replay.call"))
         return err_set(err, ERR_FAILED, "the replay failed");
     return over || (decide(&turn->attempt, turn->request, turn->tree, turn->outcome) && replay_save(replay, err));
 }
 
-bool replay_call(replay_t *replay, const replay_today_t *today, tape_request_t *request, str_t tree, replay_outcome_t *outcome, err_t *err)
+bool replay_call(replay_t *replay, const replay_today_t *today, tape_request_t *request, str_t tree,
+                 replay_outcome_t *outcome, err_t *err)
 {
     turn_t turn = {{.replay = replay, .arena = today->arena, .today = today, .err = err}, request, tree, outcome, NULL};
     *outcome = (replay_outcome_t){0};

@@ -1,5 +1,5 @@
-/* One replay at work. It is a cache of its plan and its tape, so it can be closed at any time and opened again, and must be after an error. One
- * thread uses it at a time. */
+/* One replay at work. It is a cache of its plan and its tape, so it can be closed at any time and opened again, and
+ * must be after an error. One thread uses it at a time. */
 #pragma once
 
 #include "replay/plan.h"
@@ -17,8 +17,7 @@ typedef struct {
 } replay_today_t;
 
 /* `recorded` is the bundle that the tape is normalized with, of which it takes a reference. */
-replay_t *replay_open(db_t *db, const json_t *plan, rules_bundle_t *recorded, const replay_today_t *today,
-                      err_t *err);
+replay_t *replay_open(db_t *db, const json_t *plan, rules_bundle_t *recorded, const replay_today_t *today, err_t *err);
 void replay_close(replay_t *replay);
 
 typedef enum {
@@ -48,7 +47,8 @@ bool replay_is_live(const replay_t *replay);
 
 /* What the recording's hook answered to this tool call of the step that was just served, or NULL. Each is given once,
  * and none to a live fork. `id` may be absent. */
-bool replay_repeat_outcome(replay_t *replay, const replay_today_t *today, str_t tool, str_t args_hash, str_t id, const json_t **outcome, err_t *err);
+bool replay_repeat_outcome(replay_t *replay, const replay_today_t *today, str_t tool, str_t args_hash, str_t id,
+                           const json_t **outcome, err_t *err);
 
 /* The turn has ended. `trees` (may be NULL) maps this replay's tool call ids to the digests reported after them. */
 bool replay_finish(replay_t *replay, const replay_today_t *today, const json_t *trees, err_t *err);

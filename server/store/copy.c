@@ -1,4 +1,5 @@
-/* Copying one node's tables to a fleet's database. Both ran the same migrations, so their columns are in the same order. */
+/* Copying one node's tables to a fleet's database. Both ran the same migrations, so their columns are in the same
+ * order. */
 #include "store/copy.h"
 
 #include "base/buf.h"
@@ -15,13 +16,15 @@ static const char *insert_into(arena_t *statements, const char *table, size_t co
 
 static bool copy_table(db_t *from, db_t *to, arena_t *statements, const char *table, err_t *err)
 {
-    const char *select = arena_printf(statements, "SELECT rowid, * FROM %s WHERE rowid > $1 ORDER BY rowid LIMIT 1000", table),
+    const char *select = arena_printf(statements, "SELECT rowid, * FROM %s WHERE rowid > $1 ORDER BY rowid LIMIT 1000",
+                                      table),
                *insert = NULL;
     arena_t arena = {0};
     db_rows_t rows = {.count = 1};
     bool taken;
     bool ok = db_exists(to, arena_printf(statements, "SELECT 1 FROM %s LIMIT 1", table), DB_NO_ARGS, &taken, err) &&
-              (!taken || err_set(err, ERR_CONFLICT, "that database is in use (its table %s has rows); give a new one", table));
+              (!taken ||
+               err_set(err, ERR_CONFLICT, "that database is in use (its table %s has rows); give a new one", table));
     for (int64_t after = 0; ok && rows.count > 0; arena_reset(&arena)) {
         ok = db_query(from, &arena, select, DB_ARGS(DB_INT(after)), &rows, err);
         for (size_t i = 0; ok && i < rows.count; i++) {

@@ -21,7 +21,8 @@ struct db {
 
 db_options_t db_options_of(const config_t *config, const secrets_t *secrets)
 {
-    return (db_options_t){config_text(config, "data"), config_text(config, "database.url"), secrets_get(secrets, DB_PASSWORD_SECRET).ptr,
+    return (db_options_t){config_text(config, "data"), config_text(config, "database.url"),
+                          secrets_get(secrets, DB_PASSWORD_SECRET).ptr,
                           (size_t)config_int(config, "database.connections")};
 }
 
@@ -31,10 +32,11 @@ db_t *db_open(db_options_t options, err_t *err)
         return NULL;
     db_t *db = NEW(db_t);
     arena_t *arena = &db->arena;
-    db_pool_init(&db->pool, options.url ? &db_driver_postgres : &db_driver_sqlite,
-                 (db_options_t){arena_cstr(arena, str_of(options.data)),
-                                options.url ? arena_cstr(arena, str_of(options.url)) : fs_join(arena, options.data, DB_FILE),
-                                arena_cstr(arena, str_of(options.password)), options.url ? options.connections : SIZE_MAX});
+    db_pool_init(
+        &db->pool, options.url ? &db_driver_postgres : &db_driver_sqlite,
+        (db_options_t){arena_cstr(arena, str_of(options.data)),
+                       options.url ? arena_cstr(arena, str_of(options.url)) : fs_join(arena, options.data, DB_FILE),
+                       arena_cstr(arena, str_of(options.password)), options.url ? options.connections : SIZE_MAX});
     pthread_key_create(&db->transaction, NULL);
     pthread_mutex_init(&db->turn, NULL);
     if (db_migrate(db, err))
@@ -73,7 +75,8 @@ static bool may_go_on(const db_session_t *session, const char *point, err_t *err
 
 static bool execute(db_t *db, db_statement_t *statement, err_t *err)
 {
-    db_session_t *inside = pthread_getspecific(db->transaction), *session = inside ? inside : db_pool_take(&db->pool, err);
+    db_session_t *inside = pthread_getspecific(db->transaction),
+                 *session = inside ? inside : db_pool_take(&db->pool, err);
     if (!session)
         return false;
     const char *point = str_starts(str_of(statement->sql), STR("SELECT")) ? "store.read" : "store.write";
@@ -131,8 +134,8 @@ static bool run_locked(db_t *db, int64_t lock, body_t body, void *context, err_t
     if (!session)
         return false;
     pthread_setspecific(db->transaction, session);
-    bool ok = driver->begin(session->connection, lock, err) && body(db, context, err) && may_go_on(session, "store.commit", err) &&
-              driver->commit(session->connection, err);
+    bool ok = driver->begin(session->connection, lock, err) && body(db, context, err) &&
+              may_go_on(session, "store.commit", err) && driver->commit(session->connection, err);
     if (!ok)
         driver->rollback(session->connection);
     pthread_setspecific(db->transaction, NULL);

@@ -92,7 +92,8 @@ bool db_transaction(db_t *db, bool (*body)(db_t *db, void *context, err_t *err),
 
 /* The same, but apart only from those of the same name, so a fleet's runs do not wait for each other. `body` must not
  * call db_transaction. */
-bool db_exclusive(db_t *db, const char *name, bool (*body)(db_t *db, void *context, err_t *err), void *context, err_t *err);
+bool db_exclusive(db_t *db, const char *name, bool (*body)(db_t *db, void *context, err_t *err), void *context,
+                  err_t *err);
 
 /* Whether a query gives any row. */
 bool db_exists(db_t *db, const char *sql, db_args_t args, bool *exists, err_t *err);

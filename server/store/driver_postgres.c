@@ -15,10 +15,17 @@
 /* A lone statement does not wait for the disk, as in SQLite; a transaction does. The tables start empty and churn, and
  * a plan that is made for an empty one would go on scanning it whole. */
 #define SESSION                                                                                                        \
-    "SET synchronous_commit = off; SET statement_timeout = '10s'; SET idle_in_transaction_session_timeout = '30s';"   \
-    "SET enable_seqscan = off; SET jit = off; SET default_transaction_isolation = 'read committed'"
+    "SET synchronous_commit = off; SET statement_timeout = '10s'; SET idle_in_transaction_session_timeout = '30s';"    \
+    "SET enable_seqscan = off; SET jit = off; SET default_transaction_isolation = 'read committed';" \
+    "SELECT set_config(name, 'lz4', false) FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)"
 
-enum { TYPE_UNKNOWN = 0, TYPE_INT8 = 20, TYPE_INT4 = 23, TYPE_TEXT = 25, TYPE_FLOAT8 = 701 };
+enum {
+    TYPE_UNKNOWN = 0,
+    TYPE_INT8 = 20,
+    TYPE_INT4 = 23,
+    TYPE_TEXT = 25,
+    TYPE_FLOAT8 = 701
+};
 
 typedef struct {
     const char *sql;
@@ -39,7 +46,8 @@ bool db_postgres_check_url(str_t url, err_t *err)
     PQconninfoFree(options);
     free(text);
     /* libpq's own message may quote a password. */
-    return ok || err_set(err, ERR_USAGE, "it must be a URL such as postgresql://USER@HOST/DATABASE, with libpq's parameters");
+    return ok ||
+           err_set(err, ERR_USAGE, "it must be a URL such as postgresql://USER@HOST/DATABASE, with libpq's parameters");
 }
 
 static str_t first_line(const char *text)
@@ -50,18 +58,23 @@ static str_t first_line(const char *text)
 static bool lose(connection_t *connection, const char *why, err_t *err)
 {
     connection->lost = true;
-    return err_set(err, ERR_UNAVAILABLE, "database: %.*s", STR_FMT(first_line(why ? why : PQerrorMessage(connection->handle))));
+    return err_set(err, ERR_UNAVAILABLE, "database: %.*s",
+                   STR_FMT(first_line(why ? why : PQerrorMessage(connection->handle))));
 }
 
 static bool refuse(connection_t *connection, const PGresult *result, err_t *err)
 {
     const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
     /* After a failover this server may be a standby, and a new connection may find the primary. */
-    if (!state || PQstatus(connection->handle) != CONNECTION_OK || strcmp(state, "25006") == 0 || strncmp(state, "57P", 3) == 0)
+    if (!state || PQstatus(connection->handle) != CONNECTION_OK || strcmp(state, "25006") == 0 ||
+        strncmp(state, "57P", 3) == 0)
         return lose(connection, PQresultErrorMessage(result), err);
     bool passes = state[0] == '5' || strncmp(state, "40", 2) == 0 || strncmp(state, "08", 2) == 0;
-    return err_set(err, strncmp(state, "23", 2) == 0 ? ERR_CONFLICT : passes ? ERR_UNAVAILABLE : ERR_FAILED, "database: %s",
-                   PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY));
+    return err_set(err,
+                   strncmp(state, "23", 2) == 0 ? ERR_CONFLICT
+                   : passes                     ? ERR_UNAVAILABLE
+                                                : ERR_FAILED,
+                   "database: %s", PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY));
 }
 
 static bool wait_for_result(connection_t *connection, err_t *err)
@@ -134,13 +147,20 @@ static void ignore_notice(void *context, const char *message)
 static void *connect_to(const db_options_t *options, err_t *err)
 {
     /* The URL may override those before it. */
-    const char *const keys[] = {"connect_timeout", "fallback_application_name", "target_session_attrs", "password", "dbname", "client_encoding", NULL};
+    const char *const keys[] = {"connect_timeout",
+                                "fallback_application_name",
+                                "target_session_attrs",
+                                "password",
+                                "dbname",
+                                "client_encoding",
+                                NULL};
     const char *const values[] = {"3", "tapegate", "read-write", options->password, options->url, "UTF8", NULL};
     connection_t *connection = NEW(connection_t);
     connection->handle = PQconnectdbParams(keys, values, true);
     PQsetNoticeProcessor(connection->handle, ignore_notice, NULL);
-    if (PQstatus(connection->handle) == CONNECTION_OK && PQsetnonblocking(connection->handle, true) == 0 ? run(connection, SESSION, err)
-                                                                                                         : lose(connection, NULL, err))
+    if (PQstatus(connection->handle) == CONNECTION_OK && PQsetnonblocking(connection->handle, true) == 0
+            ? run(connection, SESSION, err)
+            : lose(connection, NULL, err))
         return connection;
     disconnect(connection);
     return NULL;
@@ -160,8 +180,12 @@ static bool is_lost(const void *context)
 
 static const char *prepare(connection_t *connection, arena_t *arena, const db_statement_t *statement, err_t *err)
 {
-    static const Oid oids[] = {[DB_TYPE_NULL] = TYPE_UNKNOWN, [DB_TYPE_INT] = TYPE_INT8, [DB_TYPE_REAL] = TYPE_FLOAT8, [DB_TYPE_TEXT] = TYPE_TEXT};
-    prepared_t *prepared = map_get(&connection->prepared, (str_t){(const char *)&statement->sql, sizeof statement->sql});
+    static const Oid oids[] = {[DB_TYPE_NULL] = TYPE_UNKNOWN,
+                               [DB_TYPE_INT] = TYPE_INT8,
+                               [DB_TYPE_REAL] = TYPE_FLOAT8,
+                               [DB_TYPE_TEXT] = TYPE_TEXT};
+    prepared_t *prepared =
+        map_get(&connection->prepared, (str_t){(const char *)&statement->sql, sizeof statement->sql});
     if (prepared)
         return prepared->name;
     Oid *types = ARENA_ARRAY(arena, Oid, statement->args.count);
@@ -170,7 +194,9 @@ static const char *prepare(connection_t *connection, arena_t *arena, const db_st
     prepared = NEW(prepared_t);
     prepared->sql = statement->sql;
     snprintf(prepared->name, sizeof prepared->name, "s%zu", connection->prepared.count);
-    if (!succeeds(connection, PQsendPrepare(connection->handle, prepared->name, statement->sql, (int)statement->args.count, types), err)) {
+    if (!succeeds(connection,
+                  PQsendPrepare(connection->handle, prepared->name, statement->sql, (int)statement->args.count, types),
+                  err)) {
         free(prepared);
         return NULL;
     }
@@ -198,7 +224,8 @@ static db_value_t read_cell(const PGresult *result, int row, int column, arena_t
         return DB_NULL;
     if (type == TYPE_INT8 || type == TYPE_INT4)
         return DB_INT(strtoll(text, NULL, 10));
-    return type == TYPE_FLOAT8 ? DB_REAL(strtod(text, NULL)) : DB_STR(arena_str(arena, (str_t){text, (size_t)PQgetlength(result, row, column)}));
+    return type == TYPE_FLOAT8 ? DB_REAL(strtod(text, NULL))
+                               : DB_STR(arena_str(arena, (str_t){text, (size_t)PQgetlength(result, row, column)}));
 }
 
 static void read_rows(const PGresult *result, arena_t *arena, db_rows_t *rows)
@@ -217,10 +244,15 @@ static bool execute(void *context, db_statement_t *statement, err_t *err)
 {
     connection_t *connection = context;
     arena_t arena = {0};
-    const char *name = prepare(connection, &arena, statement, err), **texts = ARENA_ARRAY(&arena, const char *, statement->args.count);
+    const char *name = prepare(connection, &arena, statement, err),
+               **texts = ARENA_ARRAY(&arena, const char *, statement->args.count);
     for (size_t i = 0; i < statement->args.count; i++)
         texts[i] = text_of(&arena, statement->args.values[i]);
-    PGresult *result = name ? finish(connection, PQsendQueryPrepared(connection->handle, name, (int)statement->args.count, texts, NULL, NULL, 0), err) : NULL;
+    PGresult *result =
+        name ? finish(connection,
+                      PQsendQueryPrepared(connection->handle, name, (int)statement->args.count, texts, NULL, NULL, 0),
+                      err)
+             : NULL;
     bool ok = result != NULL;
     if (ok && statement->rows)
         read_rows(result, statement->arena, statement->rows);
@@ -233,7 +265,8 @@ static bool execute(void *context, db_statement_t *statement, err_t *err)
 static bool begin(void *context, int64_t lock, err_t *err)
 {
     char sql[128];
-    snprintf(sql, sizeof sql, "BEGIN; SET LOCAL synchronous_commit TO DEFAULT; SELECT pg_advisory_xact_lock(%" PRId64 ")", lock);
+    snprintf(sql, sizeof sql,
+             "BEGIN; SET LOCAL synchronous_commit TO DEFAULT; SELECT pg_advisory_xact_lock(%" PRId64 ")", lock);
     return run(context, sql, err);
 }
 
@@ -248,4 +281,5 @@ static void rollback(void *context)
         run(context, "ROLLBACK", &(err_t){0});
 }
 
-const db_driver_t db_driver_postgres = {connect_to, disconnect, execute, run_script, begin, commit, rollback, is_usable, is_lost};
+const db_driver_t db_driver_postgres = {connect_to, disconnect, execute,   run_script, begin,
+                                        commit,     rollback,   is_usable, is_lost};

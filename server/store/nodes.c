@@ -1,18 +1,19 @@
 #include "store/nodes.h"
 
-bool store_node_beat(db_t *db, const char *id, int64_t grants_version, err_t *err)
+bool store_node_beat(db_t *db, const char *id, int64_t grants_version, double as_of, err_t *err)
 {
     return db_run(db,
-                  "INSERT INTO nodes (id, beat, grants_version) VALUES ($1, 1, $2)"
-                  " ON CONFLICT (id) DO UPDATE SET beat = nodes.beat + 1, grants_version = $2",
-                  DB_ARGS(DB_CSTR(id), DB_INT(grants_version)), NULL, err);
+                  "INSERT INTO nodes (id, beat, grants_version, as_of) VALUES ($1, 1, $2, $3)"
+                  " ON CONFLICT (id) DO UPDATE SET beat = nodes.beat + 1, grants_version = $2, as_of = $3",
+                  DB_ARGS(DB_CSTR(id), DB_INT(grants_version), DB_REAL(as_of)), NULL, err);
 }
 
 bool store_nodes_list(db_t *db, arena_t *arena, store_nodes_t *nodes, err_t *err)
 {
     db_rows_t rows;
     *nodes = (store_nodes_t){0};
-    if (!db_query(db, arena, "SELECT id, beat, grants_version FROM nodes ORDER BY id COLLATE \"C\"", DB_NO_ARGS, &rows, err))
+    if (!db_query(db, arena, "SELECT id, beat, grants_version FROM nodes ORDER BY id COLLATE \"C\"", DB_NO_ARGS, &rows,
+                  err))
         return false;
     for (size_t i = 0; i < rows.count; i++) {
         const db_value_t *row = db_row(&rows, i);
@@ -29,14 +30,17 @@ bool store_node_remove(db_t *db, const char *id, err_t *err)
 
 bool store_nodes_lag(db_t *db, int64_t grants_version, bool *lags, err_t *err)
 {
-    return db_exists(db, "SELECT 1 FROM nodes WHERE grants_version < $1 LIMIT 1", DB_ARGS(DB_INT(grants_version)), lags, err);
+    return db_exists(db, "SELECT 1 FROM nodes WHERE grants_version < $1 LIMIT 1", DB_ARGS(DB_INT(grants_version)), lags,
+                     err);
 }
 
 bool store_calls_keep_only(db_t *db, const char *node, const json_t *put, err_t *err)
 {
     arena_t arena = {0};
-    bool ok = db_run(db, "DELETE FROM open_calls WHERE node = $1"
-      " AND id NOT IN (SELECT value->>'id' FROM json_array_elements($2::json))", DB_ARGS(DB_CSTR(node), db_from_json(&arena, put)), NULL, err);
+    bool ok = db_run(db,
+                     "DELETE FROM open_calls WHERE node = $1"
+                     " AND id NOT IN (SELECT value->>'id' FROM json_array_elements($2::json))",
+                     DB_ARGS(DB_CSTR(node), db_from_json(&arena, put)), NULL, err);
     arena_free(&arena);
     return ok;
 }
@@ -45,14 +49,15 @@ bool store_calls_change(db_t *db, const char *node, const json_t *put, const jso
 {
     arena_t arena = {0};
     /* A node that was taken for dead gets its row back with its calls, or nobody would take them over. */
-    bool ok = db_run(db,
-                     "WITH gone AS (DELETE FROM open_calls WHERE id = ANY (ARRAY(SELECT json_array_elements_text($3::json)))),"
-                     " back AS (INSERT INTO nodes SELECT $1, 0, 0 WHERE $2 <> '[]' ON CONFLICT DO NOTHING)"
-                     " INSERT INTO open_calls (id, node, run, grant_id, started_at, ended_at)"
-                     " SELECT value->>'id', $1, value->>'run', value->>'grant', (value->>'started_at')::float8,"
-                     " (value->>'ended_at')::float8 FROM json_array_elements($2::json)"
-                     " ON CONFLICT (id) DO UPDATE SET node = $1, run = excluded.run, ended_at = excluded.ended_at",
-                     DB_ARGS(DB_CSTR(node), db_from_json(&arena, put), db_from_json(&arena, done)), NULL, err);
+    bool ok = db_run(
+        db,
+        "WITH gone AS (DELETE FROM open_calls WHERE id = ANY (ARRAY(SELECT json_array_elements_text($3::json)))),"
+        " back AS (INSERT INTO nodes SELECT $1, 0, 0, 0 WHERE $2 <> '[]' ON CONFLICT DO NOTHING)"
+        " INSERT INTO open_calls (id, node, run, grant_id, started_at, ended_at)"
+        " SELECT value->>'id', $1, value->>'run', value->>'grant', (value->>'started_at')::float8,"
+        " (value->>'ended_at')::float8 FROM json_array_elements($2::json)"
+        " ON CONFLICT (id) DO UPDATE SET node = $1, run = excluded.run, ended_at = excluded.ended_at",
+        DB_ARGS(DB_CSTR(node), db_from_json(&arena, put), db_from_json(&arena, done)), NULL, err);
     arena_free(&arena);
     return ok;
 }
@@ -77,18 +82,20 @@ bool store_calls_count(db_t *db, const char *run, size_t *in_flight, size_t *end
 {
     arena_t arena = {0};
     db_rows_t rows;
-    bool ok = db_query(db, &arena, "SELECT count(*), count(ended_at) FROM open_calls WHERE run = $1", DB_ARGS(DB_CSTR(run)), &rows, err);
+    bool ok = db_query(db, &arena, "SELECT count(*), count(ended_at) FROM open_calls WHERE run = $1",
+                       DB_ARGS(DB_CSTR(run)), &rows, err);
     *ended = ok ? (size_t)db_int(db_row(&rows, 0)[1]) : 0;
     *in_flight = ok ? (size_t)db_int(db_row(&rows, 0)[0]) - *ended : 0;
     arena_free(&arena);
     return ok;
 }
 
-bool store_calls_precede(db_t *db, const char *run, const char *node, double started_at, double ended_at, bool or_in_flight,
-                         bool *found, err_t *err)
+bool store_calls_precede(db_t *db, const char *run, const char *node, double started_at, double ended_at,
+                         double heard_at, bool *found, err_t *err)
 {
-    return db_exists(db,
-                     "SELECT 1 FROM open_calls WHERE run = $1 AND node <> $2 AND started_at < $3"
-                     " AND (ended_at < $4 OR (ended_at IS NULL AND $5 = 1)) LIMIT 1",
-                     DB_ARGS(DB_CSTR(run), DB_CSTR(node), DB_REAL(started_at), DB_REAL(ended_at), DB_INT(or_in_flight)), found, err);
+    return db_exists(
+        db,
+        "SELECT 1 FROM open_calls WHERE run = $1 AND node <> $2 AND started_at < $3"
+        " AND (ended_at < $4 OR (ended_at IS NULL AND (SELECT as_of FROM nodes WHERE id = node) < $5)) LIMIT 1",
+        DB_ARGS(DB_CSTR(run), DB_CSTR(node), DB_REAL(started_at), DB_REAL(ended_at), DB_REAL(heard_at)), found, err);
 }

@@ -11,7 +11,8 @@ typedef struct {
 
 typedef LIST(store_node_t) store_nodes_t;
 
-bool store_node_beat(db_t *db, const char *id, int64_t grants_version, err_t *err);
+/* `as_of` is the time up to which its open calls are known. */
+bool store_node_beat(db_t *db, const char *id, int64_t grants_version, double as_of, err_t *err);
 bool store_nodes_list(db_t *db, arena_t *arena, store_nodes_t *nodes, err_t *err);
 /* Unless it still has open calls. */
 bool store_node_remove(db_t *db, const char *id, err_t *err);
@@ -34,7 +35,7 @@ typedef LIST(store_call_t) store_calls_t;
 bool store_calls_of_node(db_t *db, arena_t *arena, const char *node, store_calls_t *calls, err_t *err);
 /* How many of a run's are in flight, and how many have ended. */
 bool store_calls_count(db_t *db, const char *run, size_t *in_flight, size_t *ended, err_t *err);
-/* Whether a call of that run, on another node, began and ended before these times. With
- * `or_in_flight`, one whose end is not known counts too. */
-bool store_calls_precede(db_t *db, const char *run, const char *node, double started_at, double ended_at, bool or_in_flight,
-                         bool *found, err_t *err);
+/* Whether a call of that run, on another node, began and ended before these times. One whose end is not known counts
+ * until its node has told what it held at `heard_at`. */
+bool store_calls_precede(db_t *db, const char *run, const char *node, double started_at, double ended_at,
+                         double heard_at, bool *found, err_t *err);

@@ -94,7 +94,8 @@ db_session_t *db_pool_take(db_pool_t *pool, err_t *err)
         else if (thread_wait_until(&pool->freed, &pool->lock, deadline))
             continue;
         else
-            err_format(err, ERR_UNAVAILABLE, "database: all %zu connections are busy (see database.connections)", pool->open);
+            err_format(err, ERR_UNAVAILABLE, "database: all %zu connections are busy (see database.connections)",
+                       pool->open);
         break;
     }
     pthread_mutex_unlock(&pool->lock);

@@ -40,8 +40,7 @@ static const char *own_name(arena_t *arena, const char *data, const char *folder
 
 typedef bool (*lookup_t)(db_t *db, arena_t *arena, const char *text, store_run_t *run, err_t *err);
 
-static bool look_up(arena_t *arena, const char *data, lookup_t lookup, const char *text,
-                    store_run_t *run, err_t *err)
+static bool look_up(arena_t *arena, const char *data, lookup_t lookup, const char *text, store_run_t *run, err_t *err)
 {
     if (!fs_exists(fs_join(arena, data, DB_FILE)))
         return err_set(err, ERR_NOT_FOUND, "no run is called %.200s: nothing is recorded in %s yet", text, data);
@@ -51,8 +50,7 @@ static bool look_up(arena_t *arena, const char *data, lookup_t lookup, const cha
     return ok;
 }
 
-static const char *with_row(arena_t *arena, const char *data, const char *folder, store_run_t *run,
-                            err_t *err)
+static const char *with_row(arena_t *arena, const char *data, const char *folder, store_run_t *run, err_t *err)
 {
     const char *name = run ? own_name(arena, data, folder) : NULL;
     if (name && !look_up(arena, data, store_run_get, name, run, err) && err->kind != ERR_NOT_FOUND)
@@ -60,8 +58,7 @@ static const char *with_row(arena_t *arena, const char *data, const char *folder
     return folder;
 }
 
-const char *store_resolve_run(arena_t *arena, const char *data, const char *text, store_run_t *run,
-                              err_t *err)
+const char *store_resolve_run(arena_t *arena, const char *data, const char *text, store_run_t *run, err_t *err)
 {
     store_run_t found = {0};
     if (run)

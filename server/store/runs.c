@@ -279,7 +279,8 @@ bool store_run_set_delivered(db_t *db, const char *name, err_t *err)
     return db_run(db, "UPDATE runs SET delivered = 1 WHERE name = $1", DB_ARGS(DB_CSTR(name)), NULL, err);
 }
 
-bool store_run_count_tools(db_t *db, const char *name, store_tool_counts_t more, store_tool_counts_t *counts, err_t *err)
+bool store_run_count_tools(db_t *db, const char *name, store_tool_counts_t more, store_tool_counts_t *counts,
+                           err_t *err)
 {
     arena_t arena = {0};
     db_rows_t rows;
@@ -287,7 +288,8 @@ bool store_run_count_tools(db_t *db, const char *name, store_tool_counts_t more,
                        "UPDATE runs SET hook_calls = hook_calls + $2, result_steps = result_steps + $3 WHERE name = $1"
                        " RETURNING hook_calls, result_steps",
                        DB_ARGS(DB_CSTR(name), DB_INT(more.hook_calls), DB_INT(more.result_steps)), &rows, err);
-    *counts = ok && rows.count > 0 ? (store_tool_counts_t){db_int(db_row(&rows, 0)[0]), db_int(db_row(&rows, 0)[1])} : (store_tool_counts_t){0};
+    *counts = ok && rows.count > 0 ? (store_tool_counts_t){db_int(db_row(&rows, 0)[0]), db_int(db_row(&rows, 0)[1])}
+                                   : (store_tool_counts_t){0};
     arena_free(&arena);
     return ok;
 }

@@ -45,8 +45,7 @@ bool store_run_find(db_t *db, arena_t *arena, const char *text, store_run_t *run
 /* The tape folder that RUN means: a name, a unique prefix, `last`, or the path of a tape folder or of its parent. The
  * store is opened only if that is needed, and never made. `run` (may be NULL) gets the row of a tape that is this data
  * folder's own; else its name is NULL. Not for a fleet. */
-const char *store_resolve_run(arena_t *arena, const char *data, const char *text, store_run_t *run,
-                              err_t *err);
+const char *store_resolve_run(arena_t *arena, const char *data, const char *text, store_run_t *run, err_t *err);
 
 /* <data>/tapes/<name>/tape */
 const char *store_run_folder(arena_t *arena, const char *data, const char *name);
@@ -76,7 +75,8 @@ typedef struct {
 } store_tool_counts_t;
 
 /* For a fleet, where the two reach different nodes. Adds `more`, and gives the sums. */
-bool store_run_count_tools(db_t *db, const char *name, store_tool_counts_t more, store_tool_counts_t *counts, err_t *err);
+bool store_run_count_tools(db_t *db, const char *name, store_tool_counts_t more, store_tool_counts_t *counts,
+                           err_t *err);
 bool store_run_remove(db_t *db, const char *name, err_t *err);
 
 /* Removes a finished run's folder and its row. ERR_CONFLICT for an open one. */

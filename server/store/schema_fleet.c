@@ -2,11 +2,13 @@
 #include "store/db.h"
 
 static const char *const migrations[] = {
-    "CREATE TABLE tapes (run TEXT PRIMARY KEY, revision BIGINT NOT NULL, tape_index TEXT NOT NULL, seal TEXT, location TEXT);"
+    "CREATE TABLE tapes (run TEXT PRIMARY KEY, revision BIGINT NOT NULL, tape_index TEXT NOT NULL, seal TEXT, location "
+    "TEXT);"
     "CREATE TABLE tape_steps (run TEXT NOT NULL REFERENCES tapes ON DELETE CASCADE, seq BIGINT NOT NULL, call_id TEXT,"
     " entry TEXT NOT NULL, PRIMARY KEY (run, seq));"
     "CREATE INDEX tape_steps_by_call ON tape_steps (call_id);"
-    "CREATE TABLE nodes (id TEXT PRIMARY KEY, beat BIGINT NOT NULL, grants_version BIGINT NOT NULL);"
+    "CREATE TABLE nodes (id TEXT PRIMARY KEY, beat BIGINT NOT NULL, grants_version BIGINT NOT NULL,"
+    " as_of DOUBLE PRECISION NOT NULL);"
     "CREATE TABLE open_calls (id TEXT PRIMARY KEY, node TEXT NOT NULL, run TEXT NOT NULL, grant_id TEXT,"
     " started_at DOUBLE PRECISION NOT NULL, ended_at DOUBLE PRECISION);"
     "CREATE INDEX open_calls_by_run ON open_calls (run);"

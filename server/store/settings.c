@@ -10,8 +10,9 @@ const config_setting_t store_settings[] = {
      .flag = "database",
      .variable = "TAPEGATE_DATABASE",
      .example = "postgresql://tapegate@db.example.com/tapegate?sslmode=verify-full",
-     .help = "A PostgreSQL URL, which makes this one node of a fleet. Its password is the secret PGPASSWORD. By default "
-             "state is in SQLite, in the data folder.",
+     .help =
+         "A PostgreSQL URL, which makes this one node of a fleet. Its password is the secret PGPASSWORD. By default "
+         "state is in SQLite, in the data folder.",
      .check = check_url},
     {.key = "database.connections",
      .flag = "database-connections",

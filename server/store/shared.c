@@ -5,10 +5,11 @@
 bool store_bundle_save(db_t *db, const rules_bundle_t *bundle, err_t *err)
 {
     arena_t arena = {0};
-    bool ok = db_is_shared(db) ? db_run(db, "INSERT INTO bundles (digest, packed) VALUES ($1, $2) ON CONFLICT DO NOTHING",
-                                        DB_ARGS(DB_CSTR(rules_of(bundle)->digest), DB_STR(rules_pack(&arena, bundle))), NULL, err)
-                               : rules_save(bundle, fs_join(&arena, db_data(db), "bundles"), err);
-    
+    bool ok = db_is_shared(db)
+                  ? db_run(db, "INSERT INTO bundles (digest, packed) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+                           DB_ARGS(DB_CSTR(rules_of(bundle)->digest), DB_STR(rules_pack(&arena, bundle))), NULL, err)
+                  : rules_save(bundle, fs_join(&arena, db_data(db), "bundles"), err);
+
     arena_free(&arena);
     return ok;
 }
@@ -20,7 +21,8 @@ rules_bundle_t *store_bundle_load(db_t *db, str_t digest, err_t *err)
     rules_bundle_t *bundle = NULL;
     if (!db_is_shared(db))
         bundle = rules_load_saved(fs_join(&arena, db_data(db), "bundles"), digest, err);
-    else if (db_query(db, &arena, "SELECT packed FROM bundles WHERE digest = $1", DB_ARGS(DB_STR(digest)), &rows, err) &&
+    else if (db_query(db, &arena, "SELECT packed FROM bundles WHERE digest = $1", DB_ARGS(DB_STR(digest)), &rows,
+                      err) &&
              (rows.count > 0 || err_set(err, ERR_NOT_FOUND, "those rules were not kept")))
         bundle = rules_load_packed(db_str(*db_row(&rows, 0)), digest, err);
     arena_free(&arena);
@@ -45,7 +47,8 @@ static bool put_rules(db_t *db, void *context, err_t *err)
     return (putting->only_if_new && !is_new) ||
            db_query(db, &putting->arena,
                     "INSERT INTO rules_in_force (id, revision, digest) VALUES (1, 1, $1) ON CONFLICT (id) DO UPDATE"
-                    " SET revision = rules_in_force.revision + 1, digest = $1 RETURNING revision", digest, &putting->rows, err);
+                    " SET revision = rules_in_force.revision + 1, digest = $1 RETURNING revision",
+                    digest, &putting->rows, err);
 }
 
 bool store_rules_put(db_t *db, const rules_bundle_t *bundle, bool only_if_new, int64_t *revision, err_t *err)
@@ -70,14 +73,16 @@ bool store_rules_get(db_t *db, arena_t *arena, int64_t *revision, str_t *digest,
 
 bool store_key_share(db_t *db, const char *purpose, str_t key, err_t *err)
 {
-    return !db_is_shared(db) || db_run(db, "INSERT INTO public_keys (purpose, public_key) VALUES ($1, $2) ON CONFLICT DO NOTHING",
-                                       DB_ARGS(DB_CSTR(purpose), DB_STR(key)), NULL, err);
+    return !db_is_shared(db) ||
+           db_run(db, "INSERT INTO public_keys (purpose, public_key) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+                  DB_ARGS(DB_CSTR(purpose), DB_STR(key)), NULL, err);
 }
 
 bool store_keys_add(db_t *db, arena_t *arena, const char *purpose, str_list_t *keys, err_t *err)
 {
     db_rows_t rows = {0};
-    if (db_is_shared(db) && !db_query(db, arena, "SELECT public_key FROM public_keys WHERE purpose = $1", DB_ARGS(DB_CSTR(purpose)), &rows, err))
+    if (db_is_shared(db) && !db_query(db, arena, "SELECT public_key FROM public_keys WHERE purpose = $1",
+                                      DB_ARGS(DB_CSTR(purpose)), &rows, err))
         return false;
     for (size_t i = 0; i < rows.count; i++)
         LIST_PUSH(arena, keys, db_str(*db_row(&rows, i)));

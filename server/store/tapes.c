@@ -2,19 +2,23 @@
 
 #define STEPS_AT_ONCE 64
 
-bool store_tape_read(db_t *db, arena_t *arena, const char *run, int64_t revision, size_t steps, store_tape_t *tape, err_t *err)
+bool store_tape_read(db_t *db, arena_t *arena, const char *run, int64_t revision, size_t steps, store_tape_t *tape,
+                     err_t *err)
 {
     db_rows_t rows;
     *tape = (store_tape_t){0};
-    if (!db_query(db, arena,
-                  "SELECT 0, revision, CASE WHEN revision <> $2 THEN tape_index END, seal, location FROM tapes WHERE run = $1"
-                  " UNION ALL SELECT seq, 0, entry, NULL, NULL FROM tape_steps WHERE run = $1 AND seq > $3 AND seq <= $4 ORDER BY 1",
-                  DB_ARGS(DB_CSTR(run), DB_INT(revision), DB_INT(steps), DB_INT(steps + STEPS_AT_ONCE)), &rows, err))
+    if (!db_query(
+            db, arena,
+            "SELECT 0, revision, CASE WHEN revision <> $2 THEN tape_index END, seal, location FROM tapes WHERE run = $1"
+            " UNION ALL SELECT seq, 0, entry, NULL, NULL FROM tape_steps WHERE run = $1 AND seq > $3 AND seq <= $4 "
+            "ORDER BY 1",
+            DB_ARGS(DB_CSTR(run), DB_INT(revision), DB_INT(steps), DB_INT(steps + STEPS_AT_ONCE)), &rows, err))
         return false;
     if (rows.count == 0)
         return true;
     const db_value_t *head = db_row(&rows, 0);
-    *tape = (store_tape_t){db_int(head[1]), db_str(head[2]), db_str(head[3]), db_str(head[4]), .more = rows.count > STEPS_AT_ONCE};
+    *tape = (store_tape_t){db_int(head[1]), db_str(head[2]), db_str(head[3]), db_str(head[4]),
+                           .more = rows.count > STEPS_AT_ONCE};
     for (size_t i = 1; i < rows.count; i++)
         LIST_PUSH(arena, &tape->entries, db_str(db_row(&rows, i)[2]));
     return true;
@@ -43,6 +47,7 @@ bool store_tape_has_call(db_t *db, const char *call_id, bool *has, err_t *err)
 
 bool store_tape_move_out(db_t *db, const char *run, const char *location, err_t *err)
 {
-    return db_run(db, "UPDATE tapes SET location = $2 WHERE run = $1", DB_ARGS(DB_CSTR(run), DB_CSTR(location)), NULL, err) &&
+    return db_run(db, "UPDATE tapes SET location = $2 WHERE run = $1", DB_ARGS(DB_CSTR(run), DB_CSTR(location)), NULL,
+                  err) &&
            db_run(db, "DELETE FROM tape_steps WHERE run = $1", DB_ARGS(DB_CSTR(run)), NULL, err);
 }

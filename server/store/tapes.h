@@ -4,15 +4,16 @@
 #include "store/db.h"
 
 typedef struct {
-    int64_t revision; /* of the index; 0 if there is no tape */
-    str_t index;      /* absent if its revision is the one that the caller has */
+    int64_t revision;     /* of the index; 0 if there is no tape */
+    str_t index;          /* absent if its revision is the one that the caller has */
     str_t seal, location; /* absent until it is final, and until its steps have moved to that outbox */
     str_list_t entries;   /* the next few */
     bool more;
 } store_tape_t;
 
 /* What is newer than `revision` and the first `steps` steps, as of one moment. */
-bool store_tape_read(db_t *db, arena_t *arena, const char *run, int64_t revision, size_t steps, store_tape_t *tape, err_t *err);
+bool store_tape_read(db_t *db, arena_t *arena, const char *run, int64_t revision, size_t steps, store_tape_t *tape,
+                     err_t *err);
 /* Makes it the next revision. ERR_CONFLICT if the run has no row. */
 bool store_tape_put_index(db_t *db, const char *run, str_t index, str_t seal, err_t *err);
 /* ERR_CONFLICT if that step is taken. */

@@ -26,21 +26,24 @@ static bool download(const tape_sources_t *sources, arena_t *arena, const char *
 {
     const char *aside = fs_parent(arena, folder), *index_path = fs_join(arena, aside, "index.json");
     s3_t *s3 = s3_open(url, sources->secrets, config_text(sources->config, "ca_file"), err);
-    const json_t *index = s3 && fs_make_folder(folder, err) && s3_download(s3, aside, "", one_name(arena, "index.json"), TAPE_MAX_FILE_BYTES, err)
+    const json_t *index = s3 && fs_make_folder(folder, err) &&
+                                  s3_download(s3, aside, "", one_name(arena, "index.json"), TAPE_MAX_FILE_BYTES, err)
                               ? tape_read_index(arena, aside, err)
                               : NULL;
     str_list_t steps = {0};
     for (int64_t seq = 1; seq <= json_as_int(json_get(index, "entries"), 0); seq++)
         LIST_PUSH(arena, &steps, str_of(arena_printf(arena, "%05lld.json", (long long)seq)));
     bool ok = index && s3_download(s3, folder, "", steps, TAPE_MAX_FILE_BYTES, err) &&
-              (s3_download(s3, folder, "", one_name(arena, "seal.json"), TAPE_MAX_FILE_BYTES, err) || err->kind == ERR_NOT_FOUND) &&
+              (s3_download(s3, folder, "", one_name(arena, "seal.json"), TAPE_MAX_FILE_BYTES, err) ||
+               err->kind == ERR_NOT_FOUND) &&
               fs_write(fs_join(arena, folder, "index.json"), json_text(arena, index), 0, err);
     unlink(index_path);
     s3_close(s3);
     return ok;
 }
 
-/* Locks the run's folder against other fetches, and marks a new tape as a copy. Gives the descriptor to close, or -1. */
+/* Locks the run's folder against other fetches, and marks a new tape as a copy. Gives the descriptor to close, or -1.
+ */
 static int begin(arena_t *arena, const char *folder, err_t *err)
 {
     const char *parent = fs_parent(arena, folder), *mark = fs_join(arena, parent, MARK);
@@ -68,18 +71,21 @@ static bool is_final(const json_t *index)
 }
 
 /* How many steps of that tape are here already. A removed run's name may have been used again. */
-static bool count_local(arena_t *arena, const char *folder, const json_t *index, const json_t *local, size_t *steps, err_t *err)
+static bool count_local(arena_t *arena, const char *folder, const json_t *index, const json_t *local, size_t *steps,
+                        err_t *err)
 {
     bool same = json_equal(json_get(local, "started_at"), json_get(index, "started_at")) && !is_final(local);
     *steps = same ? (size_t)json_as_int(json_get(local, "entries"), 0) : 0;
     while (same && fs_exists(tape_entry_path(arena, folder, *steps + 1)))
         ++*steps;
     if (!same && fs_exists(folder) && !fs_exists(fs_join(arena, fs_parent(arena, folder), MARK)))
-        return err_set(err, ERR_CONFLICT, "%s holds another tape of that name, which the fleet lacks; move it away", folder);
+        return err_set(err, ERR_CONFLICT, "%s holds another tape of that name, which the fleet lacks; move it away",
+                       folder);
     return (same || fs_remove(folder, err)) && fs_make_folder(folder, err);
 }
 
-static bool copy_shared(const tape_sources_t *sources, arena_t *arena, const char *run, const char *folder, store_tape_t head, err_t *err)
+static bool copy_shared(const tape_sources_t *sources, arena_t *arena, const char *run, const char *folder,
+                        store_tape_t head, err_t *err)
 {
     const json_t *index = json_parse(arena, head.index, err), *local = tape_read_index(arena, folder, &(err_t){0});
     arena_t scratch = {0};
@@ -103,7 +109,8 @@ static bool copy_shared(const tape_sources_t *sources, arena_t *arena, const cha
     return ok;
 }
 
-static const char *location_in_outbox(const tape_sources_t *sources, arena_t *arena, const char *run, const char *folder)
+static const char *location_in_outbox(const tape_sources_t *sources, arena_t *arena, const char *run,
+                                      const char *folder)
 {
     const char *outbox = config_text(sources->config, "outbox");
     store_run_t row;
@@ -126,7 +133,9 @@ const char *tape_fetch(const tape_sources_t *sources, arena_t *arena, const char
     int lock = begin(arena, folder, err);
     if (lock < 0)
         return NULL;
-    return end(lock, folder, shared ? copy_shared(sources, arena, run, folder, head, err) : download(sources, arena, location, folder, err));
+    return end(lock, folder,
+               shared ? copy_shared(sources, arena, run, folder, head, err)
+                      : download(sources, arena, location, folder, err));
 }
 
 bool tape_fetch_into(const tape_sources_t *sources, arena_t *arena, const char *run, const char *folder, err_t *err)
@@ -152,12 +161,14 @@ json_t *tape_fetch_index(const tape_sources_t *sources, arena_t *arena, const ch
 /* Each time anew, so that `verify` speaks of the bucket as it is now. */
 const char *tape_fetch_url(const tape_sources_t *sources, arena_t *arena, const char *url, err_t *err)
 {
-    const char *folder = arena_printf(arena, "%s/" FROM_URLS "/%.24s/tape", config_text(sources->config, "data"), sha256_of(str_of(url)).hex);
+    const char *folder = arena_printf(arena, "%s/" FROM_URLS "/%.24s/tape", config_text(sources->config, "data"),
+                                      sha256_of(str_of(url)).hex);
     int lock = begin(arena, folder, err);
     if (lock < 0)
         return NULL;
     bool names_tape = str_ends(str_of(url), STR("/tape")) || str_ends(str_of(url), STR("/tape/"));
-    bool ok = fs_remove(folder, err) && download(sources, arena, names_tape ? url : fs_join(arena, url, "tape"), folder, err);
+    bool ok =
+        fs_remove(folder, err) && download(sources, arena, names_tape ? url : fs_join(arena, url, "tape"), folder, err);
     if (!ok)
         fs_remove(fs_parent(arena, folder), &(err_t){0});
     return end(lock, folder, ok);
@@ -176,12 +187,14 @@ const char *tape_fetch_from_outbox(const tape_sources_t *sources, arena_t *arena
         absent = !folder && err->kind == ERR_NOT_FOUND;
     }
     if (absent)
-        err_format(err, ERR_NOT_FOUND, "no run is called %.200s here, and no whole tape in the outbox has exactly that name", run);
+        err_format(err, ERR_NOT_FOUND,
+                   "no run is called %.200s here, and no whole tape in the outbox has exactly that name", run);
     return folder;
 }
 
 /* A working tree or a command beside the copy is this machine's own, and stays as long as its run. */
-static bool forget(db_t *db, arena_t *arena, const char *parent, const char *name, bool listed, double before, err_t *err)
+static bool forget(db_t *db, arena_t *arena, const char *parent, const char *name, bool listed, double before,
+                   err_t *err)
 {
     const char *folder = fs_join(arena, parent, name), *mark = fs_join(arena, folder, MARK);
     struct stat used;
@@ -191,7 +204,8 @@ static bool forget(db_t *db, arena_t *arena, const char *parent, const char *nam
         return err->kind == ERR_NOT_FOUND && fs_remove(folder, err);
     if ((double)used.st_mtime >= before)
         return true;
-    bool ok = fs_remove(arena_printf(arena, "%s/tape/index.json", folder), err) && fs_remove(fs_join(arena, folder, "tape"), err) && fs_remove(mark, err);
+    bool ok = fs_remove(arena_printf(arena, "%s/tape/index.json", folder), err) &&
+              fs_remove(fs_join(arena, folder, "tape"), err) && fs_remove(mark, err);
     rmdir(folder);
     return ok;
 }
@@ -218,7 +232,8 @@ bool tape_share(db_t *db, const char *run, const char *folder, err_t *err)
     arena_t arena = {0};
     str_t index, seal = STR_NONE, entry;
     bool ok = fs_read(&arena, fs_join(&arena, folder, "index.json"), TAPE_MAX_FILE_BYTES, &index, err) &&
-              (fs_read(&arena, fs_join(&arena, folder, "seal.json"), TAPE_MAX_FILE_BYTES, &seal, err) || err->kind == ERR_NOT_FOUND) &&
+              (fs_read(&arena, fs_join(&arena, folder, "seal.json"), TAPE_MAX_FILE_BYTES, &seal, err) ||
+               err->kind == ERR_NOT_FOUND) &&
               store_tape_put_index(db, run, index, seal, err);
     for (size_t seq = 1; ok && fs_exists(tape_entry_path(&arena, folder, seq)); seq++, arena_reset(&arena))
         ok = fs_read(&arena, tape_entry_path(&arena, folder, seq), TAPE_MAX_FILE_BYTES, &entry, err) &&

@@ -1,5 +1,5 @@
-/* Readers take a folder. A tape that is in a fleet's database, or only in S3, is first copied into the data folder, where
- * the copy stays for a day after it was last used. */
+/* Readers take a folder. A tape that is in a fleet's database, or only in S3, is first copied into the data folder,
+ * where the copy stays for a day after it was last used. */
 #pragma once
 
 #include "config/secrets.h"

@@ -21,7 +21,11 @@ static json_t *read_price(arena_t *arena, const yaml_t *model, err_t *err)
     {
         str_t name;
         if (config_find_choice("input|output|cache_read|cache_write", str_of(rate->key), &name) == STR_NOT_FOUND) {
-            yaml_format_error(rate, err, isdigit((unsigned char)*rate->key) ? "%s follows a comma: write a number with a point, as in 1.25" : "%s is not one of input, output, cache_read and cache_write", rate->key);
+            yaml_format_error(rate, err,
+                              isdigit((unsigned char)*rate->key)
+                                  ? "%s follows a comma: write a number with a point, as in 1.25"
+                                  : "%s is not one of input, output, cache_read and cache_write",
+                              rate->key);
             return NULL;
         }
         if (rate->kind != YAML_TEXT ||
@@ -50,7 +54,7 @@ static bool lay_over(arena_t *arena, json_t *prices, const char *path, int layer
     }
     const char *currency = yaml_text(root, "currency");
     if (currency && fnmatch("[A-Za-z][A-Za-z][A-Za-z]", currency, 0) != 0)
- return yaml_refuse(yaml_get(root, "currency"), err, "a currency is three letters, such as USD");
+        return yaml_refuse(yaml_get(root, "currency"), err, "a currency is three letters, such as USD");
     /* Prices in another currency cannot be added to these. */
     if (currency && !str_eq_nocase(json_as_str(json_get(prices, "currency")), str_of(currency))) {
         json_set(arena, prices, "currency", json_cstr(arena, currency));
@@ -103,7 +107,8 @@ static const json_t *price_of(arena_t *arena, const json_t *prices, str_t model)
     for (size_t i = 0; model.len > 0 && i < json_count(models); i++) {
         const json_member_t *each = &models->members[i];
         if ((str_eq(each->key, model) || fnmatch(each->key.ptr, name, FNM_CASEFOLD) == 0 ||
-             fnmatch(each->key.ptr, undated, FNM_CASEFOLD) == 0) && (!best || rank_of(each) > rank_of(best)))
+             fnmatch(each->key.ptr, undated, FNM_CASEFOLD) == 0) &&
+            (!best || rank_of(each) > rank_of(best)))
             best = each;
     }
     return best ? best->value : NULL;

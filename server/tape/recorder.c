@@ -35,7 +35,8 @@ void tape_recorder_set_in(tape_recorder_t *recorder, const char *field, const ch
     arena_t *arena = &recorder->pending;
     recorder->members = recorder->members ? recorder->members : json_object(arena);
     json_t *members = json_get(recorder->members, field);
-    members = members ? members : json_set(arena, recorder->members, field, key ? json_object(arena) : json_array(arena));
+    members =
+        members ? members : json_set(arena, recorder->members, field, key ? json_object(arena) : json_array(arena));
     if (key)
         json_set(arena, members, key, json_copy(arena, value));
     else
@@ -64,7 +65,9 @@ json_t *tape_recorder_index(const tape_recorder_t *recorder, arena_t *arena)
     for (size_t i = 0; i < json_count(recorder->members); i++) {
         json_member_t field = recorder->members->members[i];
         const json_t *stored = json_get_str(index, field.key);
-        json_t *all = json_set_str(arena, index, field.key, json_is(stored, JSON_OBJECT) ? json_copy_shallow(arena, stored) : json_object(arena));
+        json_t *all =
+            json_set_str(arena, index, field.key,
+                         json_is(stored, JSON_OBJECT) ? json_copy_shallow(arena, stored) : json_object(arena));
         for (size_t j = 0; j < field.value->count; j++) {
             if (field.value->type == JSON_ARRAY)
                 json_set(arena, all, arena_printf(arena, "%05zu", (size_t)all->count + 1), field.value->items[j]);
@@ -108,7 +111,8 @@ bool tape_recorder_take_entry(tape_recorder_t *recorder, arena_t *arena, str_t t
     if (!str_is(json_as_str(json_get(entry, "prev_hash")), chain->head.hex))
         return false;
     digest_t hash = tape_hash(entry);
-    if (json_as_int(json_get(index, "entries"), 0) == (int64_t)chain->steps + 1 && !str_is(json_as_str(json_get(index, "head")), hash.hex))
+    if (json_as_int(json_get(index, "entries"), 0) == (int64_t)chain->steps + 1 &&
+        !str_is(json_as_str(json_get(index, "head")), hash.hex))
         return false;
     tape_chain_advance(chain, arena, entry, text.len, &hash, NULL);
     return true;
@@ -206,22 +210,26 @@ static bool write_next_entry(tape_recorder_t *recorder, void *context, err_t *er
     if (recorder->chain.steps == TAPE_MAX_STEPS)
         return err_set(err, ERR_LIMIT, "the tape has reached the limit of %d steps", TAPE_MAX_STEPS);
     /* Without an index no reader would know the tape. Its notes stay pending, in case the entry fails. */
-    if (!recorder->has_index && !recorder->storage->write_index(recorder, arena, tape_chain_index(&recorder->chain, arena, NULL), STR_NONE, err))
+    if (!recorder->has_index && !recorder->storage->write_index(
+                                    recorder, arena, tape_chain_index(&recorder->chain, arena, NULL), STR_NONE, err))
         return false;
     if (fault_point("tape.normalize"))
         return err_set(err, ERR_FAILED, "normalizing failed");
-    writing->entry = tape_chain_next_entry(&recorder->chain, writing->redactor, arena, writing->call, writing->resp, &writing->mark, err);
+    writing->entry = tape_chain_next_entry(&recorder->chain, writing->redactor, arena, writing->call, writing->resp,
+                                           &writing->mark, err);
     if (!writing->entry)
         return false;
     writing->text = json_text(arena, writing->entry);
-    return is_readable(arena, writing->text, err) && recorder->storage->write_entry(recorder, arena, writing->entry, writing->text, err);
+    return is_readable(arena, writing->text, err) &&
+           recorder->storage->write_entry(recorder, arena, writing->entry, writing->text, err);
 }
 
-bool tape_recorder_append(tape_recorder_t *recorder, const scrub_redactor_t *redactor, arena_t *arena, const tape_call_t *call,
-                          tape_appended_t *appended, err_t *err)
+bool tape_recorder_append(tape_recorder_t *recorder, const scrub_redactor_t *redactor, arena_t *arena,
+                          const tape_call_t *call, tape_appended_t *appended, err_t *err)
 {
     tape_chain_t *chain = &recorder->chain;
-    writing_t writing = {arena, .redactor = redactor, .call = call, .resp = tape_parse_answer(arena, &call->answer, err)};
+    writing_t writing = {arena, .redactor = redactor, .call = call,
+                         .resp = tape_parse_answer(arena, &call->answer, err)};
     if (!writing.resp || !recorder->storage->hold(recorder, write_next_entry, &writing, err)) {
         const rules_api_t *api = rules_find_api(chain->run.bundle, str_of(call->request.api));
         const json_t *resp = tape_parse_answer(arena, &call->answer, &(err_t){0});
@@ -236,7 +244,9 @@ bool tape_recorder_append(tape_recorder_t *recorder, const scrub_redactor_t *red
     *appended = (tape_appended_t){.tokens = tape_tokens_read(json_get(writing.entry, "tokens")),
                                   .seq = chain->steps,
                                   .model = json_as_str(json_get(writing.entry, "model")),
-                                  .added = !full ? json_get(delta, "append") : rule ? json_get(full, rule->list) : NULL,
+                                  .added = !full  ? json_get(delta, "append")
+                                           : rule ? json_get(full, rule->list)
+                                                  : NULL,
                                   .extends = !full};
     return true;
 }
@@ -279,10 +289,13 @@ static bool write_final_index(tape_recorder_t *recorder, void *context, err_t *e
     return seal.ptr && recorder->storage->write_index(recorder, writing->arena, index, seal, err);
 }
 
-bool tape_recorder_finish(tape_recorder_t *recorder, const json_t *untrusted_reasons, const ed25519_key_t *seal_key, err_t *err)
+bool tape_recorder_finish(tape_recorder_t *recorder, const json_t *untrusted_reasons, const ed25519_key_t *seal_key,
+                          err_t *err)
 {
     arena_t arena = {0};
-    bool ok = recorder->storage->hold(recorder, write_final_index, &(writing_t){&arena, .untrusted_reasons = untrusted_reasons, .seal_key = seal_key}, err);
+    bool ok = recorder->storage->hold(
+        recorder, write_final_index, &(writing_t){&arena, .untrusted_reasons = untrusted_reasons, .seal_key = seal_key},
+        err);
     arena_free(&arena);
     return ok;
 }

@@ -117,7 +117,8 @@ str_t tape_seal_text(arena_t *arena, const json_t *index, const ed25519_key_t *k
 bool tape_seal_key_share(db_t *db, ed25519_key_t *key, err_t *err)
 {
     arena_t arena = {0};
-    bool ok = tape_seal_key_open(db_data(db), key, err) && store_key_share(db, STORE_SEAL_KEYS, str_of(tape_seal_key_text(&arena, key)), err);
+    bool ok = tape_seal_key_open(db_data(db), key, err) &&
+              store_key_share(db, STORE_SEAL_KEYS, str_of(tape_seal_key_text(&arena, key)), err);
     arena_free(&arena);
     return ok;
 }

@@ -31,8 +31,8 @@ struct tape_recorder {
 typedef bool tape_work_t(tape_recorder_t *recorder, void *context, err_t *err);
 
 struct tape_storage {
-    /* Keeps every other writer off, takes in what they wrote, and runs `work` (may be NULL). ERR_CONFLICT if the tape is
-     * final. What `work` wrote may count only once this has succeeded. */
+    /* Keeps every other writer off, takes in what they wrote, and runs `work` (may be NULL). ERR_CONFLICT if the tape
+     * is final. What `work` wrote may count only once this has succeeded. */
     bool (*hold)(tape_recorder_t *recorder, tape_work_t *work, void *context, err_t *err);
     bool (*write_entry)(tape_recorder_t *recorder, arena_t *arena, const json_t *entry, str_t text, err_t *err);
     /* With a seal, the tape is final and must be safe from a loss of power. */

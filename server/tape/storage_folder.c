@@ -43,12 +43,13 @@ static bool take_entries(tape_recorder_t *recorder, const json_t *index, err_t *
     str_t text;
     if (!tape_recorder_drop_unstored_numbers(recorder, err))
         return false;
-    for (; !damaged && fs_read(&arena, tape_entry_path(&arena, recorder->chain.run.folder, recorder->chain.steps + 1), TAPE_MAX_FILE_BYTES, &text, err);
+    for (; !damaged && fs_read(&arena, tape_entry_path(&arena, recorder->chain.run.folder, recorder->chain.steps + 1),
+                               TAPE_MAX_FILE_BYTES, &text, err);
          arena_reset(&arena))
         damaged = !tape_recorder_take_entry(recorder, &arena, text, index);
     indexed = indexed < 0 || indexed > TAPE_MAX_STEPS ? 0 : indexed;
-    bool ok = (damaged || err->kind == ERR_NOT_FOUND) &&
-              ((!damaged && recorder->chain.steps >= (size_t)indexed) || set_aside_tail(recorder, &arena, (size_t)indexed, err));
+    bool ok = (damaged || err->kind == ERR_NOT_FOUND) && ((!damaged && recorder->chain.steps >= (size_t)indexed) ||
+                                                          set_aside_tail(recorder, &arena, (size_t)indexed, err));
     arena_free(&arena);
     return ok;
 }
@@ -118,7 +119,8 @@ static bool hold(tape_recorder_t *recorder, tape_work_t *work, void *context, er
 static bool write_entry(tape_recorder_t *recorder, arena_t *arena, const json_t *entry, str_t text, err_t *err)
 {
     (void)entry;
-    if (fs_write(tape_entry_path(arena, recorder->chain.run.folder, recorder->chain.steps + 1), text, FS_EXCLUSIVE, err))
+    if (fs_write(tape_entry_path(arena, recorder->chain.run.folder, recorder->chain.steps + 1), text, FS_EXCLUSIVE,
+                 err))
         return true;
     err->kind = ERR_UNAVAILABLE;
     return false;
@@ -148,7 +150,8 @@ static bool write_index(tape_recorder_t *recorder, arena_t *arena, const json_t 
     const char *folder = recorder->chain.run.folder, *path = fs_join(arena, folder, "index.json");
     /* The seal goes first: a tape that is final is never without it. */
     if (seal.ptr)
-        return sync_entries(recorder, arena, err) && fs_write(fs_join(arena, folder, "seal.json"), seal, FS_SYNC, err) &&
+        return sync_entries(recorder, arena, err) &&
+               fs_write(fs_join(arena, folder, "seal.json"), seal, FS_SYNC, err) &&
                fs_write(path, json_text(arena, index), FS_SYNC, err);
     if (!fs_write(path, json_text(arena, index), 0, err))
         return false;

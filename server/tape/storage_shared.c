@@ -48,7 +48,8 @@ static bool hold(tape_recorder_t *recorder, tape_work_t *work, void *context, er
 {
     holding_t holding = {recorder, work, context};
     const tape_run_t *run = &recorder->chain.run;
-    return work ? db_exclusive(run->db, run->run, catch_up_and_work, &holding, err) : catch_up_and_work(run->db, &holding, err);
+    return work ? db_exclusive(run->db, run->run, catch_up_and_work, &holding, err)
+                : catch_up_and_work(run->db, &holding, err);
 }
 
 static bool write_entry(tape_recorder_t *recorder, arena_t *arena, const json_t *entry, str_t text, err_t *err)

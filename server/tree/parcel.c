@@ -51,7 +51,8 @@ static bool scan_text(packing_t *packing, arena_t *scratch, str_t name, str_t co
 static bool scan(packing_t *packing, arena_t *scratch, str_t name, str_t content)
 {
     return scan_text(packing, scratch, name, content) &&
-           (!str_contains(content, STR("\0")) || scan_text(packing, scratch, name, arena_replace(scratch, content, STR("\0"), STR(""))));
+           (!str_contains(content, STR("\0")) ||
+            scan_text(packing, scratch, name, arena_replace(scratch, content, STR("\0"), STR(""))));
 }
 
 /* Takes "OBJECT TYPE SIZE" off the start of a row of git's. */

@@ -96,6 +96,14 @@ class Exports(Case):
         self.assertEqual([*self.work.iterdir(), *self.data.glob(".draft*")], [])
 
 
+class Grep(Case):
+    def test_it_matches_characters_and_lines_however_they_end(self):
+        Chat(self.serve().grant()).say("un café\r\nÉCHEC a.b(").grant.finish()
+        for args in (["caf.$"], ["-i", "échec"], ["-F", "a.b("]):
+            self.assertEqual(len(self.tapegate("grep", *args).stdout.splitlines()), 1, args)
+        self.tapegate("grep", "[é]C", status=1)
+
+
 class WithTree(Case):
     def record_in_repository(self):
         shutil.copy(ROOT / "spec/e2e/programs/small_agent.py", self.work)
@@ -118,6 +126,10 @@ class WithTree(Case):
             "export", "last", "--with-tree", "-o", self.dir / "run.tar", "--secrets", self.write("s/K", LEAK).parent
         ).stderr
         self.assertEqual({"notes.txt", "made", "small_agent.py", ".env"} - set(listed.split()), {".env"})
+        self.tapegate("export", "last", "-o", self.dir / "plain.tar")
+        shutil.rmtree(self.data)
+        self.tapegate("import", self.dir / "plain.tar")
+        self.assertIn("without its working tree", self.tapegate("import", self.dir / "run.tar", status=1).stderr)
         shutil.rmtree(self.data)
         shutil.rmtree(self.work)
         here = self.folder("elsewhere")
@@ -132,12 +144,15 @@ class WithTree(Case):
     def test_a_secret_in_the_history_stops_it(self):
         self.git("init", "-q")
         self.write("work/old.cfg", "token ghp_" + "a1B2" * 9)
+        self.write("work/binary", "\0\xff token ghp_" + "c3D4" * 9)
+        self.write("work/wide.txt", ("token ghp_" + "e5F6" * 9).encode("utf-16"))
         self.git("add", ".")
         self.git("commit", "-qm", "Oops")
         (self.work / "old.cfg").unlink()
         self.record_in_repository()
         refused = self.tapegate("export", "last", "--with-tree", "-o", self.dir / "run.tar", status=1).stderr
-        self.assertIn("a secret is in old.cfg: github", refused)
+        for name in ("old.cfg", "binary", "wide.txt"):
+            self.assertIn(f"a secret is in {name}: github", refused)
         self.assertFalse("ghp_" in refused or (self.dir / "run.tar").exists())
         self.tapegate("export", "last", "--with-tree", "--allow-secrets", "-o", self.dir / "run.tar")
 
@@ -157,8 +172,12 @@ class Scrub(Case):
         grant.ask("Again", stream=True)
         old = grant.finish()
         self.assertEqual(self.tapegate("scrub", "s.1", "--json").json["secrets"], 0)
-        self.assertEqual(self.tape("s.1-scrubbed").requests, old.requests)
-        done = self.tapegate("scrub", "s.1", "--secrets", self.write("leaked/KEY", LEAK).parent, "--json").json
+        self.assertEqual(self.tape().run, "s.1", "with nothing to remove, there is no copy")
+        leaked = ("--secrets", self.write("leaked/KEY", LEAK).parent)
+        self.assertIn("tapegate scrub", self.tapegate("export", "s.1", "--format", "jsonl", *leaked, status=1).stderr)
+        self.tapegate("scrub", "s.1", *leaked)
+        done = self.tapegate("scrub", "s.1", *leaked, "--json").json
+        self.assertNotIn(LEAK, self.tapegate("export", "last", "--format", "jsonl", *leaked).stdout)
         new = self.tape(done["run"])
         self.assertEqual((new.run, done["steps"]), ("s.1-scrubbed-2", [1, 2, 4]))
         self.assertEqual(new.index["origin"], {"run": "s.1", "head": old.index["head"]})
@@ -168,6 +187,9 @@ class Scrub(Case):
             (LEAK.encode() in new.raw, LEAK.encode() in old.raw, new.index["untrusted"]), (False, True, False)
         )
         self.assertVerifies(new, old)
+        self.assertEqual(new.requests[2]["body"]["messages"][:2], old.requests[2]["body"]["messages"][:2])
+        self.tapegate("rm", "s.1", "s.1-scrubbed")
+        self.assertIn("its whole name", self.tapegate("rm", "s.1", status=1).stderr)
 
     def test_our_seal_does_not_vouch_for_a_strangers_tape(self):
         other = self.dir / "other"

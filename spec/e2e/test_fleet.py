@@ -78,12 +78,16 @@ class Together(OnFleet):
 
     def test_of_a_hundred_claims_on_one_allow_one_succeeds(self):
         tower = Tower(self, "allow")
-        fleet, asked = self.serve(env=tower.env()), question()
-        key = asked["idempotency_key"]
-        self.assertEqual(fleet.api("POST", "/api/decisions", asked).expect(200).json["outcome"], "allow")
+        fleet, asked = self.serve(env=tower.env()), question("tool.call")
         with ThreadPoolExecutor(100) as pool:
-            claims = pool.map(lambda _: fleet.api("POST", f"/api/decisions/{key}/CLAIM", {}).status, range(100))
-        self.assertEqual(sorted(claims), [200] + [409] * 99)
+            claims = [
+                answer.expect(200).json
+                for answer in pool.map(lambda _: fleet.api("POST", "/api/decisions", asked), range(100))
+            ]
+        self.assertEqual(
+            sorted((each["outcome"], each["status"]) for each in claims),
+            [("allow", "approved")] + [("deny", "spent")] * 99,
+        )
 
     def test_budgets_are_exact(self):
         fleet = self.serve()
@@ -119,7 +123,19 @@ class Together(OnFleet):
         before = digests()
         first.args = ["--site-rules", self.folder("site")]
         first.restart()
-        self.tapegate("rules", "new", "secret", "acme", "--site-rules", self.dir / "site")
+        self.tapegate(
+            "rules",
+            "new",
+            "acme",
+            "--type",
+            "secret",
+            "--pattern",
+            "acme_[0-9]{12}",
+            "--example",
+            "acme_123456789012",
+            "--site-rules",
+            self.dir / "site",
+        )
         first.api("POST", "/api/reload").expect(200)
         after = wait_until(lambda: (now := digests()).isdisjoint(before) and len(now) == 1 and now, "the new rules")
         second.restart()
@@ -143,9 +159,14 @@ class Together(OnFleet):
     def test_commands_record_replay_export_and_import_on_the_database(self):
         script = 'curl -s $ANTHROPIC_BASE_URL/v1/messages -H "x-api-key: $ANTHROPIC_API_KEY" -d "$0"; env > env.txt'
         body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "Hello leaked-value-9"}]})
-        self.tapegate("record", "--provider", "anthropic", "--session-id", "a", "--run-id", "b", "--", "sh", "-c", script, body)
+        self.tapegate(
+            "record", "--provider", "anthropic", "--session-id", "a", "--run-id", "b", "--", "sh", "-c", script, body
+        )
         self.assertNotRegex((self.work / "env.txt").read_text(), f"{PASSWORD}|postgresql://")
-        self.assertEqual(self.tapegate("replay", "last", "--json", "--", "sh", "-c", f"{{ {script}; }} >&2", body).json["status"], "complete")
+        self.assertEqual(
+            self.tapegate("replay", "last", "--json", "--", "sh", "-c", f"{{ {script}; }} >&2", body).json["status"],
+            "complete",
+        )
         elsewhere = {"TAPEGATE_DATA": self.dir / "elsewhere"}
         self.assertIn("a.b:1:", self.tapegate("grep", "leaked", env=elsewhere).stdout)
         self.tapegate("scrub", "a.b", "--secrets", self.write("leak/VALUE", "leaked-value-9").parent, env=elsewhere)
@@ -159,13 +180,16 @@ class Together(OnFleet):
         url = self.env["TAPEGATE_DATABASE"]
         for changes, told in (
             ({"PGPASSWORD": "wrong-password"}, "password authentication failed"),
-            ({"TAPEGATE_DATABASE": url.replace("@", ":in-the-url@")}, "PGPASSWORD"),
+            ({"TAPEGATE_DATABASE": url.replace("@", ":in-the-url@")}, "password authentication failed"),
             ({"TAPEGATE_DATABASE": "mysql://db/x"}, "postgresql://"),
             ({"TAPEGATE_OUTBOX": "s3://tapes"}, "AWS_ACCESS_KEY_ID"),
         ):
             stderr = self.tapegate("serve", env=changes, status=None).stderr
             self.assertIn(told, stderr)
             self.assertNotRegex(stderr, "in-the-url|wrong-password")
+        self.assertNotIn(
+            "in-the-url", self.tapegate("config", env={"TAPEGATE_DATABASE": url.replace("@", ":in-the-url@")}).stdout
+        )
         checks = self.tapegate("doctor", "--json", env={"PGPASSWORD": "wrong"}, status=1).json["checks"]
         self.assertEqual([check["check"] for check in checks if check["status"] == "fail"], ["database"])
 

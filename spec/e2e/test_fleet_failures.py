@@ -65,7 +65,9 @@ class WithoutTheDatabase(OnFleet):
         chat, metered = Chat(fleet.grant()).say("1").say("2"), fleet.grant(budget={"calls": 5})
         self.away(fleet)
         chat.say("A private remark").say("4")
-        spooled = wait_until(lambda: len(files := list(self.dir.glob("node*/spool/*/*/0*"))) >= 2 and files, "the spool")
+        spooled = wait_until(
+            lambda: len(files := list(self.dir.glob("node*/spool/*/*/0*"))) >= 2 and files, "the spool"
+        )
         for file in spooled:
             self.assertNotIn(b"private remark", file.read_bytes())
         self.assertEqual([unknown.ask().status, metered.ask().status], [503, 503])
@@ -75,7 +77,9 @@ class WithoutTheDatabase(OnFleet):
         self.assertEqual(answer.json["hookSpecificOutput"]["permissionDecision"], "deny")
         self.assertEqual(tower.requests, [])
 
-        wait_until(lambda: all(fetch("GET", n.admin_url + "/readyz").status == 503 for n in fleet.nodes), "the grace to end")
+        wait_until(
+            lambda: all(fetch("GET", n.admin_url + "/readyz").status == 503 for n in fleet.nodes), "the grace to end"
+        )
         chat.grant.ask().expect(503)
         self.postgres.start()
         wait_until(lambda: all(fetch("GET", n.admin_url + "/readyz").status == 200 for n in fleet.nodes), "readiness")

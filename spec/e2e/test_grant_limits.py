@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from support import AGENTS, DIALECTS, Case, Model, Shell
+from support import AGENTS, DIALECTS, Case, Model, Reply, Shell
 from support.chat import Chat
 
 
@@ -25,6 +25,16 @@ class Limits(Case):
             grant.call(body).expect(403)
         self.assertEqual(len(self.provider.requests), sent)
         grant.call({"model": "small", "messages": []}).expect(200)
+
+    def test_a_name_allows_its_dated_versions(self):
+        grant = self.serve().grant(models=["small"])
+        statuses = [grant.call({"model": name, "messages": []}).status for name in ("small-20260101", "small-2")]
+        self.assertEqual(statuses, [200, 403])
+
+    def test_an_answer_without_usage_is_charged_by_its_size(self):
+        self.provider.answer = Reply({"choices": []})
+        grant = self.serve().grant("openai", budget={"tokens": 1500})
+        self.assertEqual([grant.ask("x" * 4000).status for _ in range(3)], [200, 200, 402])
 
     def test_a_rate_holds_in_parallel_and_across_a_restart(self):
         grant = self.serve().grant(calls_per_minute=2)
@@ -91,7 +101,22 @@ class Costs(Case):
         self.assertEqual(server.api("GET", "/api/runs").json["runs"][0]["cost"], {"amount": 0.0271, "currency": "USD"})
         self.assertIn("$0.0271", self.tapegate("ls").stdout)
 
+    def test_ones_own_price_beats_a_shipped_one_and_a_name_a_pattern(self):
+        table = "models:\n  claude-*: {input: 1, output: 0}\n  m: {input: 2, output: 0}\n  m*: {input: 3, output: 0}\n"
+        self.env["TAPEGATE_PRICES"] = self.write("prices.yaml", table)
+        grant = self.serve().grant()
+        for model in ("claude-sonnet-4-5", "m"):
+            Chat(grant, model).say("Hi")
+        self.assertEqual(self.costs(grant.finish().run)[1:], [0.001, 0.002])
+        self.write("prices.yaml", "currency: USD.")
+        self.assertIn("three letters", self.tapegate("check", status=2).stderr)
+
     def test_a_bad_table_names_its_line(self):
-        for price, cause in (("{input: $3, output: 1}", "number"), ("{input: 1}", "`output`"), ("{imput: 1}", "imput")):
+        for price, cause in (
+            ("{input: $3, output: 1}", "number"),
+            ("{input: 1}", "`output`"),
+            ("{imput: 1}", "imput"),
+            ("{input: 1,25}", "comma"),
+        ):
             file = self.write("prices.yaml", f"models:\n  m: {price}\n")
             self.assertRegex(self.tapegate("check", "--prices", file, status=2).stderr, f"prices.yaml:2: .*{cause}")

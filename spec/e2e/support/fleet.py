@@ -36,7 +36,9 @@ class Fleet(Server):
 
     def __init__(self, case, count, args, env, **popen):
         super().__init__(case, args, env, case.data)
-        self.nodes = [Server(case, args, env, case.dir / f"node{free_port()}", token=self.token, **popen) for _ in range(count)]
+        self.nodes = [
+            Server(case, args, env, case.dir / f"node{free_port()}", token=self.token, **popen) for _ in range(count)
+        ]
 
         def servers(urls):
             return " ".join(f"server {url.partition('//')[2]} max_fails=0;" for url in urls)

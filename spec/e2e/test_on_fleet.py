@@ -1,0 +1,59 @@
+"""The single node's own tests, run again on two nodes and PostgreSQL behind round-robin nginx.
+
+A test is set to None here if it is about one process, its files or its fault points.
+"""
+
+import test_decisions
+import test_grant_limits
+import test_grants
+import test_hooks
+import test_modes
+import test_replay_api
+from support.fleet import OnFleet, OnPostgres
+
+
+class Grants(test_grants.Grants, OnFleet):
+    test_the_outbox_gets_finished_tapes_and_retention_removes_old_ones = None
+
+
+class Limits(test_grant_limits.Limits, OnFleet):
+    test_a_real_agent_stops_without_a_storm = None
+
+
+class Matching(test_replay_api.Matching, OnFleet):
+    test_it_survives_a_kill_halfway = None  # a fleet does not repeat the last answer: see docs/fleet.md
+    test_what_cannot_be_replayed_is_refused_with_the_reason = None
+    test_whatever_fails_a_strict_replay_never_reaches_the_provider = None
+
+
+class Forks(test_replay_api.Forks, OnFleet):
+    pass
+
+
+class Hooks(test_hooks.Hooks, OnFleet):
+    pass
+
+
+class Asking(test_decisions.Asking, OnFleet):
+    test_a_passport_is_exchanged_cached_and_renewed_on_a_401 = None
+
+
+class Events(test_decisions.Events, OnFleet):
+    pass
+
+
+class BreakGlass(test_modes.BreakGlass, OnFleet):
+    pass
+
+
+class LocalRules(test_modes.LocalRules, OnFleet):
+    test_the_audit_log_is_a_chain = None
+
+
+# Circuits and shadow calls are each node's own, so these run on one node.
+class FailingClosed(test_decisions.FailingClosed, OnPostgres):
+    pass
+
+
+class Modes(test_modes.Modes, OnPostgres):
+    pass
