@@ -19,6 +19,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Calls wait for room in the recording queue. Add cores or a faster disk
+      - alert: TapegateDatabaseAway
+        expr: tapegate_database_away == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: New grants fail now, and all calls will once grants.grace has passed
       - alert: TapegateOutboxFailing
         expr: tapegate_outbox_failing == 1
         for: 15m

@@ -57,8 +57,8 @@
 # TAPEGATE_REDACT. For example:
 #redact: [DATABASE_PASSWORD]
 
-# A folder where finished tapes are also written, under v1/tapes/{date}/<run>/tape/. Flag: --outbox.
-# Variable: TAPEGATE_OUTBOX. For example:
+# A folder or s3://BUCKET/PREFIX where finished tapes are also written, under
+# v1/tapes/{date}/<run>/tape/. Flag: --outbox. Variable: TAPEGATE_OUTBOX. For example:
 #outbox: /srv/outbox
 
 # How many days a server keeps finished tapes. 0 keeps them for ever. Flag: --tape-days. Variable:
@@ -79,7 +79,8 @@
 # --max-bytes-per-run.
 #limits.bytes_per_run: 1GiB
 
-# How many threads record. 0 is one for each processor, from 2 to 16. Flag: --workers.
+# How many threads record. 0 is one for each processor, from 2 to 16; in a fleet at least 8. Flag:
+# --workers.
 #recording.workers: 0
 
 # The most bytes of answered calls that wait to be recorded. A call that does not fit becomes a gap.
@@ -205,3 +206,16 @@
 # How long calls in flight may go on after SIGTERM. Keep it under the time that your supervisor
 # allows. Flag: --drain-timeout. Variable: TAPEGATE_DRAIN_TIMEOUT.
 #timeouts.drain: 25s
+
+# A PostgreSQL URL, which makes this one node of a fleet. Its password is the secret PGPASSWORD. By
+# default state is in SQLite, in the data folder. Flag: --database. Variable: TAPEGATE_DATABASE. For
+# example:
+#database.url: postgresql://tapegate@db.example.com/tapegate?sslmode=verify-full
+
+# The most connections that a node opens to PostgreSQL. Keep it above recording.workers. Flag:
+# --database-connections.
+#database.connections: 24
+
+# The disk for calls that wait for PostgreSQL. A call that does not fit becomes a gap. Flag:
+# --database-spool.
+#database.spool: 8GiB
