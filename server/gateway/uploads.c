@@ -10,6 +10,7 @@
 
 #define LEASE "uploads"
 #define LEASE_SECONDS 15.0
+#define MAX_SENDERS 8
 #define RETRY_MS 3000
 #define FAILURES_IN_A_ROW 3 /* then it is the outbox that fails, and not one tape */
 
@@ -77,24 +78,49 @@ static bool holds_lease(gateway_t *gateway)
     return store_lease_take(gateway->db, LEASE, gateway->owner, LEASE_SECONDS, &held, &(err_t){0}) && held;
 }
 
-static void deliver_all(gateway_t *gateway, const str_list_t *runs)
+typedef struct {
+    gateway_t *gateway;
+    const str_list_t *runs;
+    atomic_size_t *next;
+    pthread_t thread;
+    const char *failed; /* the last run that did */
+    err_t failure;
+} sender_t;
+
+static void *send_some(void *context)
 {
+    sender_t *sender = context;
+    gateway_t *gateway = sender->gateway;
     s3_t *s3;
-    err_t err, failure;
-    const char *failed = open_outbox(gateway, &s3, &failure) ? NULL : runs->items[0].ptr;
-    int in_a_row = failed ? FAILURES_IN_A_ROW : 0;
-    for (size_t i = 0; i < runs->count && in_a_row < FAILURES_IN_A_ROW && !gateway->closing && holds_lease(gateway);
-         i++) {
-        in_a_row = deliver(gateway, s3, runs->items[i].ptr, &err) ? 0 : in_a_row + 1;
+    err_t err;
+    sender->failed = open_outbox(gateway, &s3, &sender->failure) ? NULL : sender->runs->items[0].ptr;
+    int in_a_row = sender->failed ? FAILURES_IN_A_ROW : 0;
+    for (size_t at; in_a_row < FAILURES_IN_A_ROW && (at = (*sender->next)++) < sender->runs->count && !gateway->closing && holds_lease(gateway);) {
+        in_a_row = deliver(gateway, s3, sender->runs->items[at].ptr, &err) ? 0 : in_a_row + 1;
         if (in_a_row > 0) {
-            failed = runs->items[i].ptr;
-            failure = err;
+            sender->failed = sender->runs->items[at].ptr;
+            sender->failure = err;
         }
     }
     s3_close(s3);
-    report(gateway, failed, failed ? &failure : NULL);
-    gateway->upload_at = failed ? clock_monotonic_ms() + RETRY_MS : 0;
-    store_lease_release(gateway->db, LEASE, gateway->owner, &err);
+    return NULL;
+}
+
+static void deliver_all(gateway_t *gateway, const str_list_t *runs)
+{
+    sender_t senders[MAX_SENDERS], *end = senders + (runs->count < MAX_SENDERS ? runs->count : MAX_SENDERS), *failing = NULL;
+    atomic_size_t next = 0;
+    for (sender_t *sender = senders; sender < end; sender++) {
+        *sender = (sender_t){gateway, runs, .next = &next};
+        sender->thread = thread_start("sender", send_some, sender);
+    }
+    for (sender_t *sender = senders; sender < end; sender++) {
+        pthread_join(sender->thread, NULL);
+        failing = sender->failed ? sender : failing;
+    }
+    report(gateway, failing ? failing->failed : NULL, failing ? &failing->failure : NULL);
+    gateway->upload_at = failing ? clock_monotonic_ms() + RETRY_MS : 0;
+    store_lease_release(gateway->db, LEASE, gateway->owner, &(err_t){0});
 }
 
 void uploads_tick(void *context)
