@@ -7,6 +7,7 @@ services:
     deploy: { replicas: 3 }
     restart: unless-stopped
     stop_grace_period: 60s
+    volumes: [data:/var/lib/tapegate] # they may share one
     depends_on:
       postgres: { condition: service_healthy }
     environment:
@@ -40,4 +41,5 @@ services:
     volumes: [./nginx.conf:/etc/nginx/nginx.conf:ro]
     ports: ["127.0.0.1:8788:8788", "127.0.0.1:8789:8789"]
 volumes:
+  data:
   postgres:

@@ -1,7 +1,7 @@
 /* Whether a call may go on, and where. On the loop. */
 #include "base/clock.h"
 #include "base/encode.h"
-#include "gateway/internal.h"
+#include "gateway/fleet.h"
 
 #define UNKNOWN_BEARER "the key is not a bearer of this gateway; use the hgm_ token of a grant"
 
@@ -58,7 +58,7 @@ static const char *refusal_of(gateway_call_t *call, int *status)
     if (refusal)
         return refusal;
     *status = 503;
-    if (!gateway_is_ready(call->gateway))
+    if (!gateway_is_ready(call->gateway) || fleet_has_slept(call->gateway))
         return "the gateway has not been able to read its grants for too long; try again";
     *status = 403;
     if (strcmp(grant->provider, name) != 0)

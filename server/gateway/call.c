@@ -200,6 +200,7 @@ void gateway_call_data(gateway_call_t *call, str_t bytes)
     size_t room = TAPE_MAX_ANSWER_BYTES - call->answer.len;
     if (!call->answered)
         return;
+    call->last_data_at = call->ticket ? clock_now() : 0;
     call->taped.answer.truncated |= bytes.len > room;
     buf_add(&call->answer, str_slice(bytes, 0, room));
 }
@@ -234,7 +235,7 @@ void gateway_call_end(gateway_call_t *call, bool whole)
     if (call->place == CALL_DELAYED)
         TAILQ_REMOVE(&gateway->delayed, call, in_line);
     if (call->place != CALL_AWAY)
-        call->taped.ended_at = clock_now();
+        call->taped.ended_at = whole && call->last_data_at > 0 ? call->last_data_at : clock_now();
     if (call->place == CALL_FORWARDED)
         meter_add(meters_of(&gateway->meters, call->provider->head.name), call->status,
                   call->taped.first_byte_at - call->taped.started_at, call->taped.ended_at - call->taped.started_at);

@@ -15,8 +15,13 @@
 #define DRAIN_MS 50
 #define POLL_MS 10
 #define DEAD_MS 5000
+#define PULSE_MS 500
+#define ASLEEP_MS 3000
+#define DEAD_WITH_SPOOL_MS 60000 /* time for it to be started again */
 #define BARRIER_MS (DEAD_MS + 3000)
 #define LAST_DRAIN_MS 10000
+#define UNHEARD_SECONDS 2.0 /* of its last beats, a crashed database may have lost so much */
+#define LOST_SPOOL "a node was lost while the database was away, and may have answered any number of calls"
 #define HEIR_LEASE "heir"
 #define HEIR_LEASE_SECONDS 5.0
 
@@ -28,9 +33,9 @@ typedef struct {
 
 struct fleet {
     db_t *marks_db;
-    ticker_t *watcher, *drainer;
+    ticker_t *watcher, *drainer, *pulse;
     atomic_uint_fast64_t failures, settled_after; /* it is settled while they are equal */
-    atomic_int_fast64_t failed_at, grants_everywhere;
+    atomic_int_fast64_t failed_at, grants_everywhere, pulse_at, woke_at;
 
     /* The watcher's own. */
     uint64_t failures_seen;
@@ -54,6 +59,22 @@ void fleet_unsettle(gateway_t *gateway)
     gateway->fleet->failures++;
 }
 
+bool fleet_has_slept(const gateway_t *gateway)
+{
+    const fleet_t *fleet = gateway->fleet;
+    return fleet && (clock_monotonic_ms() - fleet->pulse_at > ASLEEP_MS || gateway->watched_at < fleet->woke_at);
+}
+
+/* It waits for nothing, so only a stopped process makes it late. */
+static void take_pulse(void *context)
+{
+    fleet_t *fleet = context;
+    int64_t now = clock_monotonic_ms();
+    if (now - fleet->pulse_at > ASLEEP_MS)
+        fleet->woke_at = now;
+    fleet->pulse_at = now;
+}
+
 static void on_marks_written(void *context, bool ok)
 {
     gateway_t *gateway = context;
@@ -63,20 +84,43 @@ static void on_marks_written(void *context, bool ok)
         lanes_review_soon(gateway);
 }
 
-/* Its calls that are on no tape become gaps. */
-static bool take_over(gateway_t *gateway, const char *node, err_t *err)
+static bool holds_lease(gateway_t *gateway, bool *held, err_t *err)
 {
+    return store_lease_take(gateway->db, HEIR_LEASE, gateway->owner, HEIR_LEASE_SECONDS, held, err);
+}
+
+/* Nobody knows which calls it answered while the database was away, so every run that it knew of gets a gap. */
+static bool doubt_runs(gateway_t *gateway, const store_node_t *dead, err_t *err)
+{
+    arena_t arena = {0}, scratch = {0};
+    str_list_t runs = {0};
+    bool held = true, ok = store_runs_open_in(gateway->db, &arena, NULL, NULL, &runs, err);
+    for (size_t i = 0; ok && held && i < runs.count; i++, arena_reset(&scratch)) {
+        store_run_t row;
+        ok = store_run_get(gateway->db, &scratch, runs.items[i].ptr, &row, err) &&
+             (row.started_at > dead->as_of + UNHEARD_SECONDS ||
+              recovery_add_gap(gateway, row.name, NULL, LOST_SPOOL, err)) &&
+             holds_lease(gateway, &held, err);
+    }
+    arena_free(&scratch);
+    arena_free(&arena);
+    return ok && (!held || store_node_vouch(gateway->db, dead->id, err));
+}
+
+/* Its calls that are on no tape become gaps. */
+static bool take_over(gateway_t *gateway, const store_node_t *dead, err_t *err)
+{
+    const char *node = dead->id;
     arena_t arena = {0};
     store_calls_t calls = {0};
     bool held = false;
-    bool ok = store_lease_take(gateway->db, HEIR_LEASE, gateway->owner, HEIR_LEASE_SECONDS, &held, err) &&
+    bool ok = holds_lease(gateway, &held, err) && (!held || !dead->may_have_spool || doubt_runs(gateway, dead, err)) &&
               (!held || store_calls_of_node(gateway->db, &arena, node, &calls, err));
     for (const store_call_t *call = calls.items; ok && held && call < calls.items + calls.count; call++) {
         json_t *done = json_array(&arena);
         json_push(&arena, done, json_cstr(&arena, call->id));
-        ok = (call->written || recovery_add_gap(gateway, call->run, call->grant, err)) &&
-             store_calls_change(gateway->db, node, json_array(&arena), done, err) &&
-             store_lease_take(gateway->db, HEIR_LEASE, gateway->owner, HEIR_LEASE_SECONDS, &held, err);
+        ok = (call->written || recovery_add_gap(gateway, call->run, call->grant, NULL, err)) &&
+             store_calls_change(gateway->db, node, json_array(&arena), done, err) && holds_lease(gateway, &held, err);
     }
     if (ok && held)
         log_warn("a node went silent, and is taken for dead", LOG_CSTR("node", node), LOG_NUM("calls", calls.count));
@@ -125,9 +169,10 @@ static void watch_nodes(void *context)
     compare_beats(fleet, &arena, &nodes);
     bool all_heard = true;
     for (const seen_t *seen = fleet->seen.items; seen < fleet->seen.items + fleet->seen.count; seen++) {
+        const store_node_t *node = &nodes.items[seen - fleet->seen.items];
         all_heard &= seen->heard;
-        if (began - seen->since > DEAD_MS && strcmp(seen->id, gateway->owner) != 0 &&
-            !take_over(gateway, seen->id, &err))
+        if (began - seen->since > (node->may_have_spool ? DEAD_WITH_SPOOL_MS : DEAD_MS) &&
+            strcmp(seen->id, gateway->owner) != 0 && !take_over(gateway, node, &err))
             log_warn("could not take over from a dead node; it will be tried again", LOG_ERR(&err));
     }
     if (all_heard)
@@ -143,8 +188,8 @@ bool fleet_join(gateway_t *gateway, err_t *err)
         return !db_is_shared(gateway->db);
     gateway->fleet = NEW(fleet_t);
     gateway->fleet->marks_db = own;
-    gateway->marks =
-        marks_start((marks_options_t){own, gateway->owner, &gateway->grants_version, on_marks_written, gateway});
+    gateway->marks = marks_start((marks_options_t){own, gateway->owner, &gateway->grants_version, &gateway->keeps_house,
+                                                   on_marks_written, gateway});
     return true;
 }
 
@@ -152,6 +197,8 @@ void fleet_watch(gateway_t *gateway)
 {
     if (!gateway->fleet)
         return;
+    gateway->fleet->pulse_at = clock_monotonic_ms();
+    gateway->fleet->pulse = ticker_start("pulse", PULSE_MS, take_pulse, gateway->fleet);
     gateway->fleet->watcher = ticker_start("fleet", WATCH_MS, watch_nodes, gateway);
     gateway->fleet->drainer = ticker_start("spool", DRAIN_MS, spool_drain, gateway);
 }
@@ -164,6 +211,7 @@ void fleet_stop_watching(gateway_t *gateway)
     while (gateway->counters[GATEWAY_QUEUED_BYTES] + gateway->counters[GATEWAY_SPOOLED_BYTES] > 0 &&
            gateway->store_away_since == 0 && clock_monotonic_ms() < deadline)
         clock_sleep_ms(POLL_MS);
+    ticker_stop(gateway->fleet->pulse);
     ticker_stop(gateway->fleet->drainer);
     ticker_stop(gateway->fleet->watcher);
 }
@@ -176,7 +224,8 @@ void fleet_leave(gateway_t *gateway)
         log_warn("calls are left in the spool; the next start on this data folder appends them");
         journal_keep(gateway->journal);
     }
-    marks_stop(gateway->marks);
+    if (!marks_stop(gateway->marks))
+        journal_keep(gateway->journal);
     db_close(gateway->fleet->marks_db);
     spool_close(gateway);
     arena_free(&gateway->fleet->arena);

@@ -17,6 +17,8 @@ void fleet_leave(gateway_t *gateway);
 bool fleet_is_settled(const gateway_t *gateway);
 double fleet_settled_seconds(const gateway_t *gateway);
 void fleet_unsettle(gateway_t *gateway);
+/* Whether it stood still so long that it may have been taken for dead, and has not looked at the grants since. */
+bool fleet_has_slept(const gateway_t *gateway);
 /* Waits until every node goes by that version of the grants; 0 is for the newest. */
 bool fleet_wait_for_grants(gateway_t *gateway, int64_t version, err_t *err);
 /* Waits for the run's calls that any node has answered to be on its tape. False if some may not be. */

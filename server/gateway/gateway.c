@@ -112,7 +112,9 @@ static void gateway_free(gateway_t *gateway)
 static void watch(void *context)
 {
     gateway_t *gateway = context;
+    int64_t began = clock_monotonic_ms();
     grant_cache_refresh(gateway);
+    gateway->watched_at = began;
     if (gateway->has_delayed)
         lanes_review_soon(gateway);
 }
@@ -177,6 +179,8 @@ void gateway_keep_house(gateway_t *gateway)
     gateway->uploader = ticker_start("uploader", KEEP_MS, uploads_tick, gateway);
     reload_join_fleet(gateway);
     gateway->keeps_house = true;
+    if (gateway->marks)
+        marks_beat_soon(gateway->marks);
     gateway->keeper = ticker_start("keeper", KEEP_MS, keeper_tick, gateway);
     ticker_poke(gateway->keeper);
 }

@@ -93,7 +93,8 @@ struct gateway_call {
     journal_mark_t *mark;
 
     /* In a fleet. */
-    uint64_t ticket; /* of its shared mark, if it has one */
+    uint64_t ticket;     /* of its shared mark, if it has one */
+    double last_data_at; /* which, unlike its end here, surely comes before its client's next call elsewhere */
     bool withheld, was_spooled;
 };
 
@@ -184,6 +185,7 @@ struct gateway {
     pthread_mutex_t lookup_lock; /* orders what is read from the store into `grants` */
     int64_t grants_swept_at;
     atomic_int_fast64_t grants_version;
+    atomic_int_fast64_t watched_at;       /* when the last look at the grants began */
     atomic_int_fast64_t store_away_since; /* 0 while it answers */
 
     pthread_mutex_t lanes_lock; /* only the loop changes lanes */
@@ -300,6 +302,8 @@ bool run_has_deferred(const gateway_run_t *run);
 gateway_run_t *run_of(worker_t *worker, const char *name);
 gateway_run_t *run_of_call(worker_t *worker, const char *name, gateway_call_t *call);
 const char *run_safe_message(gateway_run_t *run, arena_t *arena, const err_t *err); /* a rule's error may quote text */
+tape_recorder_t *run_current_recorder(gateway_run_t *run, err_t *err); /* with what other processes have written */
+bool run_pay_debts(gateway_run_t *run, err_t *err); /* stores the taint and the tokens that the store did not take */
 void run_fall_behind(gateway_run_t *run);
 void run_add_gaps(gateway_run_t *run, const char *reason, size_t count);
 bool run_flush(gateway_run_t *run, err_t *err);
@@ -310,5 +314,6 @@ int64_t runs_tend(worker_t *worker, bool closing); /* gives the time at which to
 
 /* recovery.c, keeper.c */
 void recovery_run(gateway_t *gateway);
-bool recovery_add_gap(gateway_t *gateway, const char *run, const char *grant, err_t *err);
+/* For a dead node. `grant` and `reason` may be NULL. */
+bool recovery_add_gap(gateway_t *gateway, const char *run, const char *grant, const char *reason, err_t *err);
 void keeper_tick(void *context);

@@ -30,6 +30,7 @@ struct marks {
     atomic_int_fast64_t writing_since; /* 0 between writes */
     atomic_bool failing;
     int64_t beat_at, beat_version;
+    bool beat_as_server;
 };
 
 static void free_entry(entry_t *entry)
@@ -97,6 +98,16 @@ mark_state_t marks_state(marks_t *marks, uint64_t ticket)
     return marks->failing || (since > 0 && clock_monotonic_ms() - since > PATIENCE_MS) ? MARK_STUCK : MARK_PENDING;
 }
 
+bool marks_wait(marks_t *marks, err_t *err)
+{
+    pthread_mutex_lock(&marks->lock);
+    uint64_t ticket = marks->last_ticket;
+    pthread_mutex_unlock(&marks->lock);
+    while (marks_state(marks, ticket) == MARK_PENDING)
+        clock_sleep_ms(1);
+    return marks_state(marks, ticket) == MARK_STORED || err_set(err, ERR_UNAVAILABLE, "the database is away");
+}
+
 void marks_beat_soon(marks_t *marks)
 {
     ticker_poke(marks->writer);
@@ -138,11 +149,14 @@ static uint64_t take_batch(marks_t *marks, arena_t *arena, bool all, json_t *put
 static bool beat(marks_t *marks, int64_t version, double as_of, err_t *err)
 {
     int64_t now = clock_monotonic_ms();
-    if (!marks->failing && version == marks->beat_version && now - marks->beat_at < BEAT_MS)
+    bool serves = *marks->options.serves;
+    if (!marks->failing && serves == marks->beat_as_server && version == marks->beat_version &&
+        now - marks->beat_at < BEAT_MS)
         return true;
     marks->beat_at = now;
     marks->beat_version = version;
-    return store_node_beat(marks->options.db, marks->options.node, version, as_of, err);
+    marks->beat_as_server = serves;
+    return store_node_beat(marks->options.db, marks->options.node, version, as_of, serves, err);
 }
 
 /* A beat follows the marks, so whoever sees its version also sees every call that was let in under older grants. After
@@ -158,7 +172,7 @@ static void write_marks(void *context)
     bool all = marks->failing;
     err_t err;
     marks->writing_since = clock_monotonic_ms();
-    bool ok = !all || db_exists(options->db, "SELECT 1", DB_NO_ARGS, &(bool){0}, &err);
+    bool ok = !all || store_nodes_doubt(options->db, &err);
     uint64_t ticket = take_batch(marks, &arena, all && ok, put, done);
     ok = ok && (put->count + done->count == 0 || store_calls_change(options->db, options->node, put, done, &err)) &&
          (!all || store_calls_keep_only(options->db, options->node, put, &err));
@@ -183,15 +197,16 @@ marks_t *marks_start(marks_options_t options)
     return marks;
 }
 
-void marks_stop(marks_t *marks)
+bool marks_stop(marks_t *marks)
 {
     size_t cursor = 0;
     ticker_stop(marks->writer);
     write_marks(marks);
-    store_node_remove(marks->options.db, marks->options.node, &(err_t){0});
+    bool ok = !marks->failing && store_node_remove(marks->options.db, marks->options.node, &(err_t){0});
     for (const map_entry_t *each; (each = map_next(&marks->entries, &cursor));)
         free_entry(each->value);
     map_free(&marks->entries);
     pthread_mutex_destroy(&marks->lock);
     free(marks);
+    return ok;
 }

@@ -12,14 +12,15 @@ typedef struct marks marks_t;
 typedef struct {
     db_t *db; /* its own, so that it never waits for a connection */
     const char *node;
-    const atomic_int_fast64_t *grants_version;  /* what each beat tells the others */
+    const atomic_int_fast64_t *grants_version; /* what each beat tells the others */
+    const atomic_bool *serves;
     void (*on_written)(void *context, bool ok); /* on its thread, after each try */
     void *context;
 } marks_options_t;
 
 marks_t *marks_start(marks_options_t options);
-/* Writes what is left, and leaves the fleet unless a mark remains. */
-void marks_stop(marks_t *marks);
+/* Writes what is left, and leaves the fleet unless a mark remains. False if the database is away. */
+bool marks_stop(marks_t *marks);
 
 typedef struct {
     const char *id, *run, *grant; /* `grant` may be NULL */
@@ -37,4 +38,5 @@ typedef enum {
 } mark_state_t;
 mark_state_t marks_state(marks_t *marks, uint64_t ticket);
 
+bool marks_wait(marks_t *marks, err_t *err); /* until all so far are stored; not for the loop */
 void marks_beat_soon(marks_t *marks);

@@ -146,10 +146,30 @@ static bool open_recorder(gateway_run_t *run, err_t *err)
 
 tape_recorder_t *gateway_run_recorder(gateway_run_t *run, err_t *err)
 {
+    if (run->recorder && tape_recorder_is_stale(run->recorder)) {
+        run_mark_finished(run);
+        run->finished = run->tainted = run->taint_is_owed = run->hook_is_off = false;
+    }
     if (!run->recorder && !open_recorder(run, err))
         return NULL;
     run_fall_behind(run);
     return run->recorder;
+}
+
+tape_recorder_t *run_current_recorder(gateway_run_t *run, err_t *err)
+{
+    if (!gateway_run_recorder(run, err) || tape_recorder_catch_up(run->recorder, err))
+        return run->recorder;
+    return tape_recorder_is_stale(run->recorder) ? gateway_run_recorder(run, err) : NULL;
+}
+
+bool run_pay_debts(gateway_run_t *run, err_t *err)
+{
+    const gateway_t *gateway = run->worker->gateway;
+    bool ok = tools_store_taint(run, err);
+    for (size_t i = 0; ok && i < gateway->stage_count; i++)
+        ok = !gateway->stages[i]->store_state || gateway->stages[i]->store_state(run, &run->states[i], err);
+    return ok;
 }
 
 void run_fall_behind(gateway_run_t *run)
@@ -217,7 +237,7 @@ bool run_flush(gateway_run_t *run, err_t *err)
 {
     if (!run->behind)
         return true;
-    if (!gateway_run_recorder(run, err) || !tools_store_taint(run, err) || !tape_recorder_flush(run->recorder, err)) {
+    if (!gateway_run_recorder(run, err) || !run_pay_debts(run, err) || !tape_recorder_flush(run->recorder, err)) {
         if (err->kind != ERR_CONFLICT && (run->recorder || err->kind != ERR_NOT_FOUND))
             return false;
         run_mark_finished(run);
@@ -235,7 +255,8 @@ void run_release_mark(gateway_run_t *run, const char *id)
 {
     if (!run->worker->gateway->fleet)
         return;
-    if (!run->taint_is_owed && run->unopened_gaps == 0 && !(run->recorder && tape_recorder_has_notes(run->recorder))) {
+    if (run_pay_debts(run, &(err_t){0}) && run->unopened_gaps == 0 &&
+        !(run->recorder && tape_recorder_has_notes(run->recorder))) {
         marks_remove(run->worker->gateway->marks, id);
         return;
     }

@@ -140,7 +140,8 @@ static bool record_on(gateway_call_t *call, gateway_run_t *run)
 {
     tape_appended_t appended = {0};
     err_t err;
-    bool ok = append(run, call, &appended, &err);
+    bool ok = append(run, call, &appended, &err) ||
+              (run->recorder && tape_recorder_is_stale(run->recorder) && append(run, call, &appended, &err));
     if (!ok && err.kind == ERR_UNAVAILABLE && call->gateway->fleet && !call->dropped) {
         fleet_unsettle(call->gateway);
         return false;

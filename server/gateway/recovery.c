@@ -12,6 +12,7 @@
 typedef struct {
     const char *owner;
     const journal_mark_t *mark;
+    const char *reason;
 } orphan_t;
 
 static bool was_written(gateway_run_t *run, const orphan_t *orphan)
@@ -39,7 +40,7 @@ static bool adopt_on_worker(gateway_run_t *run, void *context, err_t *err)
     store_grant_t grant;
     if (!run->grant && store_grant_get(gateway->db, &run->worker->scratch, mark->grant, &grant, err))
         run->grant = grant_new(gateway, &grant);
-    if (!gateway_run_recorder(run, err)) {
+    if (!run_current_recorder(run, err)) {
         if (err->kind != ERR_CONFLICT && err->kind != ERR_NOT_FOUND)
             return false;
         run_mark_finished(run);
@@ -51,21 +52,21 @@ static bool adopt_on_worker(gateway_run_t *run, void *context, err_t *err)
         log_warn("a process died with calls unwritten; their tape has gaps", LOG_CSTR("run", run->name),
                  LOG_NUM("gaps", gaps));
     /* From here they are in a single node's own journal, even if the flush fails. */
-    run_add_gaps(run, DIED, gaps);
+    run_add_gaps(run, orphan->reason, gaps);
     return run_flush(run, err) || !gateway->fleet;
 }
 
 static bool adopt(void *gateway, const char *owner, const journal_mark_t *mark, err_t *err)
 {
-    return gateway_with_run(gateway, mark->run, adopt_on_worker, &(orphan_t){owner, mark}, err);
+    return gateway_with_run(gateway, mark->run, adopt_on_worker, &(orphan_t){owner, mark, DIED}, err);
 }
 
-bool recovery_add_gap(gateway_t *gateway, const char *run, const char *grant, err_t *err)
+bool recovery_add_gap(gateway_t *gateway, const char *run, const char *grant, const char *reason, err_t *err)
 {
     journal_mark_t mark = {.state = JOURNAL_ANSWERED};
     snprintf(mark.run, sizeof mark.run, "%s", run);
     snprintf(mark.grant, sizeof mark.grant, "%s", grant ? grant : "");
-    return adopt(gateway, "", &mark, err);
+    return gateway_with_run(gateway, run, adopt_on_worker, &(orphan_t){"", &mark, reason ? reason : DIED}, err);
 }
 
 static bool inherit(void *gateway, const char *owner, err_t *err)

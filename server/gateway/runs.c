@@ -47,7 +47,7 @@ static bool make_final(gateway_run_t *run, task_t *task, err_t *err)
 {
     gateway_t *gateway = task->gateway;
     store_run_t row;
-    if (!gateway_run_recorder(run, err) || !tape_recorder_catch_up(run->recorder, err) || !tools_store_taint(run, err))
+    if (!run_current_recorder(run, err) || !run_pay_debts(run, err))
         return false;
     for (size_t i = 0; i < gateway->stage_count; i++) {
         if (gateway->stages[i]->finish && !gateway->stages[i]->finish(run, &run->states[i], err))
@@ -131,8 +131,7 @@ static bool index_on_worker(gateway_run_t *run, void *context, err_t *err)
     task_t *task = context;
     err_t unwritten;
     /* In a fleet, others may have written steps that no index has yet. */
-    if (task->gateway->fleet && gateway_run_recorder(run, err) && !tape_recorder_catch_up(run->recorder, err) &&
-        err->kind != ERR_CONFLICT)
+    if (task->gateway->fleet && !run_current_recorder(run, err) && err->kind != ERR_CONFLICT)
         return false;
     if (run_flush(run, &unwritten) && (task->index = stored_index(task, err)) != NULL)
         return true;

@@ -53,7 +53,12 @@ static void make_redactor(setup_t *setup, const config_t *config)
     for (size_t i = 0; i < names->count; i++)
         LIST_PUSH(arena, &redacted, names->items[i]);
     add_names(arena, &redacted, config_value(config, "redact"));
-    str_list_t values = setup->shown.secret_values = secrets_values(setup->shown.secrets, arena, &redacted);
+    str_list_t values = secrets_values(setup->shown.secrets, arena, &redacted);
+    str_t password =
+        config_text(config, "database.url") ? db_url_password(arena, config_text(config, "database.url")) : STR_NONE;
+    if (password.len > 0)
+        LIST_PUSH(arena, &values, password);
+    setup->shown.secret_values = values;
     setup->shown.redactor = scrub_redactor_new(setup->shown.bundle, values.items, values.count);
 }
 

@@ -11,6 +11,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "gateway/fleet.h"
+#include "store/nodes.h"
 
 #define MAX_FILE_BYTES ((size_t)2 << 30)
 #define TURN_MS 200 /* that one run keeps its worker */
@@ -161,7 +162,8 @@ bool spool_inherit(gateway_t *gateway, const char *owner, err_t *err)
         ok = err_set(err, ERR_USAGE, "%s holds a fleet's calls; start with --database to append them", folder);
     for (size_t i = 0; ok && i < runs.count; i++)
         ok = gateway_with_run(gateway, runs.items[i].ptr, inherit_run, (void *)owner, err);
-    ok = ok && fs_remove(folder, err);
+    ok = ok && fs_remove(folder, err) &&
+         (!gateway->fleet || (marks_wait(gateway->marks, err) && store_node_vouch(gateway->db, owner, err)));
     arena_free(&arena);
     return ok;
 }

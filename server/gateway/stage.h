@@ -43,6 +43,8 @@ typedef struct {
     bool (*decide)(gateway_parked_t *call, err_t *err);
     /* After each answered call on a recorded route, be it a step or a gap. */
     void (*answered)(gateway_run_t *run, void **state, const store_grant_t *grant, const tape_tokens_t *tokens);
+    /* After that, and again until it succeeds: writes to the store what `answered` noted. */
+    bool (*store_state)(gateway_run_t *run, void **state, err_t *err);
     /* Before any run's tape is made final, whether or not this stage wanted its calls. */
     bool (*finish)(gateway_run_t *run, void **state, err_t *err);
     void (*free_state)(void *state);

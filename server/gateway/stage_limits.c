@@ -2,6 +2,7 @@
  * survives a restart, and a call is counted before it goes, so that calls in parallel cannot pass a limit. */
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/mem.h"
 #include "gateway/stage.h"
 #include "json/scan.h"
 #include "store/spending.h"
@@ -9,6 +10,7 @@
 
 #include <fnmatch.h>
 #include <math.h>
+#include <stdlib.h>
 
 #define SPENT 402 /* agents retry a 429, and take a 401 or 403 for a bad key */
 #define NOT_ALLOWED 403
@@ -100,6 +102,8 @@ static bool take_call(gateway_parked_t *call, err_t *err)
     return true;
 }
 
+static bool store_state(gateway_run_t *run, void **state, err_t *err);
+
 static bool decide(gateway_parked_t *call, err_t *err)
 {
     const json_t *models = json_get(call->grant->options, "models");
@@ -107,18 +111,58 @@ static bool decide(gateway_parked_t *call, err_t *err)
         return true;
     if (models && !check_model(call, models, err))
         return false;
-    return call->verdict != GATEWAY_FORWARD || !is_metered(call->grant) || take_call(call, err);
+    return call->verdict != GATEWAY_FORWARD || !is_metered(call->grant) ||
+           (store_state(call->run, call->state, err) && take_call(call, err));
+}
+
+/* Tokens that the store has not taken yet, by grant. */
+typedef struct {
+    arena_t arena;
+    json_t *tokens;
+} owed_t;
+
+static void free_state(void *state)
+{
+    arena_free(&((owed_t *)state)->arena);
+    free(state);
+}
+
+static bool store_state(gateway_run_t *run, void **state, err_t *err)
+{
+    owed_t *owed = *state;
+    for (size_t i = 0; owed && i < owed->tokens->count; i++) {
+        json_member_t *debt = &owed->tokens->members[i];
+        if (!store_spending_add_tokens(gateway_db(gateway_run_gateway(run)), debt->key.ptr, json_as_int(debt->value, 0),
+                                       err))
+            return false;
+        debt->value = json_int(&owed->arena, 0);
+    }
+    if (owed)
+        free_state(owed);
+    *state = NULL;
+    return true;
 }
 
 static void answered(gateway_run_t *run, void **state, const store_grant_t *grant, const tape_tokens_t *tokens)
 {
-    (void)state;
     err_t err;
-    if (is_metered(grant) && !store_spending_add_tokens(gateway_db(gateway_run_gateway(run)), grant->id,
-                                                        tokens->input + tokens->output, &err))
-        log_error("could not count a call's tokens against its budget", LOG_CSTR("grant", grant->id), LOG_ERR(&err));
+    if (!is_metered(grant))
+        return;
+    owed_t *owed = *state = *state ? *state : NEW(owed_t);
+    owed->tokens = owed->tokens ? owed->tokens : json_object(&owed->arena);
+    json_set(
+        &owed->arena, owed->tokens, grant->id,
+        json_int(&owed->arena, json_as_int(json_get(owed->tokens, grant->id), 0) + tokens->input + tokens->output));
+    if (!store_state(run, state, &err))
+        log_error("could not count a call's tokens against its budget; it will be tried again",
+                  LOG_CSTR("grant", grant->id), LOG_ERR(&err));
 }
 
 /* After a replay, whose served calls cost nothing, and whose fork may change the model. */
-const gateway_stage_t gateway_stage_limits = {
-    .order = 90, .wants = wants, .counts_answers = counts_answers, .decide = decide, .answered = answered};
+const gateway_stage_t gateway_stage_limits = {.order = 90,
+                                              .wants = wants,
+                                              .counts_answers = counts_answers,
+                                              .decide = decide,
+                                              .answered = answered,
+                                              .store_state = store_state,
+                                              .free_state = free_state};

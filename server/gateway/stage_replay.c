@@ -19,8 +19,9 @@ static bool wants(const store_grant_t *grant)
 static replay_t *open_replay(gateway_t *gateway, void **state, const json_t *id, const replay_today_t *today,
                              err_t *err)
 {
-    if (*state)
+    if (*state && json_equal(replay_id(*state), id))
         return *state;
+    replay_close(*state);
     db_t *db = gateway_db(gateway);
     const json_t *plan =
         replay_plan_read(today->arena, db, arena_printf(today->arena, "%.*s", STR_FMT(json_as_str(id))), err);

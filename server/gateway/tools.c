@@ -166,8 +166,7 @@ static bool keep(gateway_run_t *run, void *context, err_t *err)
     arena_t *arena = &run->worker->scratch;
     if (!run->grant)
         run->grant = grant_new(run->worker->gateway, errand->grant);
-    tape_recorder_t *recorder =
-        gateway_run_recorder(run, err) && tape_recorder_catch_up(run->recorder, err) ? run->recorder : NULL;
+    tape_recorder_t *recorder = run_current_recorder(run, err);
     size_t count = recorder ? json_count(json_get(tape_recorder_index(recorder, arena), "tool_calls")) : 0;
     if (!recorder || count >= MAX_OUTCOMES)
         return recorder && err_set(err, ERR_LIMIT, "the run already has %d decided tool calls", MAX_OUTCOMES);

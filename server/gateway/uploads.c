@@ -63,6 +63,9 @@ void uploads_add(gateway_t *gateway, const char *run)
 {
     s3_t *s3;
     err_t err;
+    /* The fleet's servers may have an outbox that this command was not given. */
+    if (gateway->fleet && !gateway->keeps_house && !config_text(gateway->config, "outbox"))
+        return;
     if (gateway->keeps_house && s3_is_url(config_text(gateway->config, "outbox"))) {
         ticker_poke(gateway->uploader);
         return;
@@ -95,7 +98,8 @@ static void *send_some(void *context)
     err_t err;
     sender->failed = open_outbox(gateway, &s3, &sender->failure) ? NULL : sender->runs->items[0].ptr;
     int in_a_row = sender->failed ? FAILURES_IN_A_ROW : 0;
-    for (size_t at; in_a_row < FAILURES_IN_A_ROW && (at = (*sender->next)++) < sender->runs->count && !gateway->closing && holds_lease(gateway);) {
+    for (size_t at; in_a_row < FAILURES_IN_A_ROW && (at = (*sender->next)++) < sender->runs->count &&
+                    !gateway->closing && holds_lease(gateway);) {
         in_a_row = deliver(gateway, s3, sender->runs->items[at].ptr, &err) ? 0 : in_a_row + 1;
         if (in_a_row > 0) {
             sender->failed = sender->runs->items[at].ptr;
@@ -108,7 +112,8 @@ static void *send_some(void *context)
 
 static void deliver_all(gateway_t *gateway, const str_list_t *runs)
 {
-    sender_t senders[MAX_SENDERS], *end = senders + (runs->count < MAX_SENDERS ? runs->count : MAX_SENDERS), *failing = NULL;
+    sender_t senders[MAX_SENDERS], *end = senders + (runs->count < MAX_SENDERS ? runs->count : MAX_SENDERS),
+                                   *failing = NULL;
     atomic_size_t next = 0;
     for (sender_t *sender = senders; sender < end; sender++) {
         *sender = (sender_t){gateway, runs, .next = &next};

@@ -23,6 +23,11 @@ static void set_number(replay_t *replay, json_t *object, const char *key, size_t
     json_set(&replay->arena, object, key, json_int(&replay->arena, (int64_t)number));
 }
 
+const json_t *replay_id(const replay_t *replay)
+{
+    return json_get(replay->plan, "id");
+}
+
 const char *replay_tape_folder(const replay_t *replay)
 {
     return replay->folder;

@@ -40,6 +40,7 @@ typedef struct {
 bool replay_call(replay_t *replay, const replay_today_t *today, tape_request_t *request, str_t tree,
                  replay_outcome_t *outcome, err_t *err);
 
+const json_t *replay_id(const replay_t *replay);
 const char *replay_tape_folder(const replay_t *replay);
 size_t replay_served_count(const replay_t *replay);
 bool replay_is_fork(const replay_t *replay);

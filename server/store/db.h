@@ -63,6 +63,8 @@ extern const config_setting_t store_settings[];
 
 #define DB_PASSWORD_SECRET "PGPASSWORD"
 
+str_t db_url_password(arena_t *arena, const char *url); /* empty if it holds none */
+
 /* As the settings and secrets say. It points into both. */
 db_options_t db_options_of(const config_t *config, const secrets_t *secrets);
 

@@ -16,8 +16,9 @@
  * a plan that is made for an empty one would go on scanning it whole. */
 #define SESSION                                                                                                        \
     "SET synchronous_commit = off; SET statement_timeout = '10s'; SET idle_in_transaction_session_timeout = '30s';"    \
-    "SET enable_seqscan = off; SET jit = off; SET default_transaction_isolation = 'read committed';" \
-    "SELECT set_config(name, 'lz4', false) FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)"
+    "SET enable_seqscan = off; SET jit = off; SET default_transaction_isolation = 'read committed';"                   \
+    "SELECT set_config(name, 'lz4', false) FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY " \
+    "(enumvals)"
 
 enum {
     TYPE_UNKNOWN = 0,
@@ -38,16 +39,40 @@ typedef struct {
     bool lost;
 } connection_t;
 
+/* Absent if the URL does not parse, and empty if it does not say. */
+static str_t url_part(arena_t *arena, str_t url, const char *name)
+{
+    PQconninfoOption *options = PQconninfoParse(arena_cstr(arena, url), NULL);
+    str_t value = options ? STR("") : STR_NONE;
+    for (const PQconninfoOption *option = options; option && option->keyword; option++) {
+        if (option->val && strcmp(option->keyword, name) == 0)
+            value = arena_str(arena, str_of(option->val));
+    }
+    PQconninfoFree(options);
+    return value;
+}
+
+str_t db_url_password(arena_t *arena, const char *url)
+{
+    return url_part(arena, str_of(url), "password");
+}
+
+/* libpq's own messages would quote a password that it took for a host, a port or a name. */
 bool db_postgres_check_url(str_t url, err_t *err)
 {
-    char *text = mem_cstr(url);
-    PQconninfoOption *options = PQconninfoParse(text, NULL);
-    bool ok = options && (str_starts(url, STR("postgresql://")) || str_starts(url, STR("postgres://")));
-    PQconninfoFree(options);
-    free(text);
-    /* libpq's own message may quote a password. */
-    return ok ||
-           err_set(err, ERR_USAGE, "it must be a URL such as postgresql://USER@HOST/DATABASE, with libpq's parameters");
+    arena_t arena = {0};
+    str_t port = url_part(&arena, url, "port");
+    bool is_url = port.ptr && (str_starts(url, STR("postgresql://")) || str_starts(url, STR("postgres://")));
+    bool is_clear = is_url && strspn(port.ptr, "0123456789,") == port.len &&
+                    !str_contains(url_part(&arena, url, "host"), STR("@")) &&
+                    !str_contains(url_part(&arena, url, "dbname"), STR("@"));
+    arena_free(&arena);
+    if (!is_url)
+        return err_set(err, ERR_USAGE,
+                       "it must be a URL such as postgresql://USER@HOST/DATABASE, with libpq's parameters");
+    return is_clear ||
+           err_set(err, ERR_USAGE,
+                   "its host or port cannot be right; if it holds a password, put that in " DB_PASSWORD_SECRET);
 }
 
 static str_t first_line(const char *text)

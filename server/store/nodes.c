@@ -1,23 +1,38 @@
 #include "store/nodes.h"
 
-bool store_node_beat(db_t *db, const char *id, int64_t grants_version, double as_of, err_t *err)
+bool store_node_beat(db_t *db, const char *id, int64_t grants_version, double as_of, bool serves, err_t *err)
 {
     return db_run(db,
-                  "INSERT INTO nodes (id, beat, grants_version, as_of) VALUES ($1, 1, $2, $3)"
-                  " ON CONFLICT (id) DO UPDATE SET beat = nodes.beat + 1, grants_version = $2, as_of = $3",
-                  DB_ARGS(DB_CSTR(id), DB_INT(grants_version), DB_REAL(as_of)), NULL, err);
+                  "INSERT INTO nodes (id, beat, grants_version, as_of, serves) VALUES ($1, 1, $2, $3, $4)"
+                  " ON CONFLICT (id) DO UPDATE SET beat = nodes.beat + 1, grants_version = $2, as_of = $3,"
+                  " serves = $4, unheard = 0",
+                  DB_ARGS(DB_CSTR(id), DB_INT(grants_version), DB_REAL(as_of), DB_INT(serves)), NULL, err);
+}
+
+bool store_nodes_doubt(db_t *db, err_t *err)
+{
+    return db_run(db, "UPDATE nodes SET unheard = 1 WHERE id IN (SELECT id FROM nodes FOR UPDATE SKIP LOCKED)",
+                  DB_NO_ARGS, NULL, err);
+}
+
+bool store_node_vouch(db_t *db, const char *id, err_t *err)
+{
+    return db_run(db, "UPDATE nodes SET serves = 0 WHERE id = $1", DB_ARGS(DB_CSTR(id)), NULL, err);
 }
 
 bool store_nodes_list(db_t *db, arena_t *arena, store_nodes_t *nodes, err_t *err)
 {
     db_rows_t rows;
     *nodes = (store_nodes_t){0};
-    if (!db_query(db, arena, "SELECT id, beat, grants_version FROM nodes ORDER BY id COLLATE \"C\"", DB_NO_ARGS, &rows,
-                  err))
+    if (!db_query(db, arena,
+                  "SELECT id, beat, as_of, (serves = 1 AND (unheard = 1 OR to_timestamp(as_of) < "
+                  "pg_postmaster_start_time()))::int::bigint"
+                  " FROM nodes ORDER BY id COLLATE \"C\"",
+                  DB_NO_ARGS, &rows, err))
         return false;
     for (size_t i = 0; i < rows.count; i++) {
         const db_value_t *row = db_row(&rows, i);
-        LIST_PUSH(arena, nodes, (store_node_t){db_cstr(row[0]), db_int(row[1]), db_int(row[2])});
+        LIST_PUSH(arena, nodes, (store_node_t){db_cstr(row[0]), db_int(row[1]), db_real(row[2]), db_int(row[3]) != 0});
     }
     return true;
 }

@@ -5,14 +5,19 @@
 
 typedef struct {
     const char *id;
-    int64_t beat;           /* rises while it lives */
-    int64_t grants_version; /* the newest that it has seen */
+    int64_t beat;        /* rises while it lives */
+    double as_of;        /* the time up to which its open calls are known */
+    bool may_have_spool; /* it is a server, and has not been heard from since the database was away */
 } store_node_t;
 
 typedef LIST(store_node_t) store_nodes_t;
 
-/* `as_of` is the time up to which its open calls are known. */
-bool store_node_beat(db_t *db, const char *id, int64_t grants_version, double as_of, err_t *err);
+/* `grants_version` is the newest that it has seen. */
+bool store_node_beat(db_t *db, const char *id, int64_t grants_version, double as_of, bool serves, err_t *err);
+/* The database was away: until its next beat, any node may hold calls that it could not mark. */
+bool store_nodes_doubt(db_t *db, err_t *err);
+/* Another process has taken a dead one's spool, and marked its calls. */
+bool store_node_vouch(db_t *db, const char *id, err_t *err);
 bool store_nodes_list(db_t *db, arena_t *arena, store_nodes_t *nodes, err_t *err);
 /* Unless it still has open calls. */
 bool store_node_remove(db_t *db, const char *id, err_t *err);

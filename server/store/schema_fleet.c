@@ -8,7 +8,7 @@ static const char *const migrations[] = {
     " entry TEXT NOT NULL, PRIMARY KEY (run, seq));"
     "CREATE INDEX tape_steps_by_call ON tape_steps (call_id);"
     "CREATE TABLE nodes (id TEXT PRIMARY KEY, beat BIGINT NOT NULL, grants_version BIGINT NOT NULL,"
-    " as_of DOUBLE PRECISION NOT NULL);"
+    " as_of DOUBLE PRECISION NOT NULL, serves BIGINT NOT NULL DEFAULT 0, unheard BIGINT NOT NULL DEFAULT 0);"
     "CREATE TABLE open_calls (id TEXT PRIMARY KEY, node TEXT NOT NULL, run TEXT NOT NULL, grant_id TEXT,"
     " started_at DOUBLE PRECISION NOT NULL, ended_at DOUBLE PRECISION);"
     "CREATE INDEX open_calls_by_run ON open_calls (run);"

@@ -7,19 +7,41 @@
 #define MINUTE 60.0
 #define ROUNDING 0.001
 
+typedef struct {
+    const char *sql;
+    db_args_t args;
+    int64_t changed;
+} writing_t;
+
+static bool run_statement(db_t *db, void *context, err_t *err)
+{
+    writing_t *writing = context;
+    return db_run(db, writing->sql, writing->args, &writing->changed, err);
+}
+
+/* A fleet's database can crash while its agents go on, and must not forget what they spent. */
+static bool write_lastingly(db_t *db, const char *grant, const char *sql, db_args_t args, int64_t *changed, err_t *err)
+{
+    writing_t writing = {sql, args, 0};
+    bool ok =
+        db_is_shared(db) ? db_exclusive(db, grant, run_statement, &writing, err) : run_statement(db, &writing, err);
+    *changed = ok ? writing.changed : 0;
+    return ok;
+}
+
 /* Each call moves `next_call_at` on by its share of a minute, from no further back than a minute's worth of calls. */
 bool store_spending_take_call(db_t *db, const char *grant, store_limits_t limits, bool *taken, err_t *err)
 {
     double now = clock_now(), share = limits.per_minute > 0 ? MINUTE / (double)limits.per_minute : 0;
     int64_t changed = 0;
-    bool ok =
-        db_run(db,
-               "UPDATE grants SET spent_calls = spent_calls + 1,"
-               " next_call_at = $6 + CASE WHEN next_call_at > $5 THEN next_call_at ELSE $5 END"
-               " WHERE id = $1 AND spent_calls < $2 AND spent_tokens < $3 AND next_call_at <= $4",
-               DB_ARGS(DB_CSTR(grant), DB_INT(limits.calls), DB_INT(limits.tokens),
-                       DB_REAL(share > 0 ? now + ROUNDING : DBL_MAX), DB_REAL(now - MINUTE + share), DB_REAL(share)),
-               &changed, err);
+    bool ok = write_lastingly(db, grant,
+                              "UPDATE grants SET spent_calls = spent_calls + 1,"
+                              " next_call_at = $6 + CASE WHEN next_call_at > $5 THEN next_call_at ELSE $5 END"
+                              " WHERE id = $1 AND spent_calls < $2 AND spent_tokens < $3 AND next_call_at <= $4",
+                              DB_ARGS(DB_CSTR(grant), DB_INT(limits.calls), DB_INT(limits.tokens),
+                                      DB_REAL(share > 0 ? now + ROUNDING : DBL_MAX), DB_REAL(now - MINUTE + share),
+                                      DB_REAL(share)),
+                              &changed, err);
     *taken = changed > 0;
     return ok;
 }
@@ -40,6 +62,6 @@ bool store_spending_get(db_t *db, const char *grant, store_spending_t *spent, er
 
 bool store_spending_add_tokens(db_t *db, const char *grant, int64_t tokens, err_t *err)
 {
-    return db_run(db, "UPDATE grants SET spent_tokens = spent_tokens + $2 WHERE id = $1",
-                  DB_ARGS(DB_CSTR(grant), DB_INT(tokens)), NULL, err);
+    return write_lastingly(db, grant, "UPDATE grants SET spent_tokens = spent_tokens + $2 WHERE id = $1",
+                           DB_ARGS(DB_CSTR(grant), DB_INT(tokens)), &(int64_t){0}, err);
 }

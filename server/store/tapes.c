@@ -7,18 +7,23 @@ bool store_tape_read(db_t *db, arena_t *arena, const char *run, int64_t revision
 {
     db_rows_t rows;
     *tape = (store_tape_t){0};
-    if (!db_query(
-            db, arena,
-            "SELECT 0, revision, CASE WHEN revision <> $2 THEN tape_index END, seal, location FROM tapes WHERE run = $1"
-            " UNION ALL SELECT seq, 0, entry, NULL, NULL FROM tape_steps WHERE run = $1 AND seq > $3 AND seq <= $4 "
-            "ORDER BY 1",
-            DB_ARGS(DB_CSTR(run), DB_INT(revision), DB_INT(steps), DB_INT(steps + STEPS_AT_ONCE)), &rows, err))
+    if (!db_query(db, arena,
+                  "SELECT 0, revision, CASE WHEN revision <> $2 THEN tape_index END, seal, location, started_at"
+                  " FROM runs LEFT JOIN tapes ON run = name WHERE name = $1"
+                  " UNION ALL SELECT seq, 0, entry, NULL, NULL, NULL FROM tape_steps WHERE run = $1 AND seq > $3 AND "
+                  "seq <= $4 "
+                  "ORDER BY 1",
+                  DB_ARGS(DB_CSTR(run), DB_INT(revision), DB_INT(steps), DB_INT(steps + STEPS_AT_ONCE)), &rows, err))
         return false;
     if (rows.count == 0)
         return true;
     const db_value_t *head = db_row(&rows, 0);
-    *tape = (store_tape_t){db_int(head[1]), db_str(head[2]), db_str(head[3]), db_str(head[4]),
-                           .more = rows.count > STEPS_AT_ONCE};
+    *tape = (store_tape_t){db_int(head[1]),
+                           db_str(head[2]),
+                           db_str(head[3]),
+                           db_str(head[4]),
+                           .more = rows.count > STEPS_AT_ONCE,
+                           .started_at = db_real(head[5])};
     for (size_t i = 1; i < rows.count; i++)
         LIST_PUSH(arena, &tape->entries, db_str(db_row(&rows, i)[2]));
     return true;

@@ -9,6 +9,7 @@ typedef struct {
     str_t seal, location; /* absent until it is final, and until its steps have moved to that outbox */
     str_list_t entries;   /* the next few */
     bool more;
+    double started_at; /* of the run, which tells it from an earlier one of that name; 0 if there is none */
 } store_tape_t;
 
 /* What is newer than `revision` and the first `steps` steps, as of one moment. */

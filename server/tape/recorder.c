@@ -256,6 +256,11 @@ bool tape_recorder_has_notes(const tape_recorder_t *recorder)
     return recorder->gaps.count > 0 || recorder->fields || recorder->members;
 }
 
+bool tape_recorder_is_stale(const tape_recorder_t *recorder)
+{
+    return recorder->is_stale;
+}
+
 bool tape_recorder_flush(tape_recorder_t *recorder, err_t *err)
 {
     arena_t arena = {0};

@@ -64,6 +64,7 @@ json_t *tape_recorder_index(const tape_recorder_t *recorder, arena_t *arena);
 
 size_t tape_recorder_steps(const tape_recorder_t *recorder);
 bool tape_recorder_has_notes(const tape_recorder_t *recorder); /* gaps or fields that wait for a flush */
+bool tape_recorder_is_stale(const tape_recorder_t *recorder);  /* it found its name on a newer run, so open another */
 /* Takes in what other processes have written, as each write does first. */
 bool tape_recorder_catch_up(tape_recorder_t *recorder, err_t *err);
 

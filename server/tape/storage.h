@@ -21,6 +21,7 @@ struct tape_recorder {
     struct stat index_seen; /* in a folder: the index as this recorder last read or wrote it */
     size_t steps_synced;
     int64_t revision; /* the same in a database */
+    bool is_stale;
 
     /* Not stored yet. */
     arena_t pending;

@@ -15,6 +15,9 @@ static bool take_news(tape_recorder_t *recorder, arena_t *arena, bool *more, err
     store_tape_t tape;
     if (!store_tape_read(run->db, arena, run->run, recorder->revision, steps, &tape, err))
         return false;
+    recorder->is_stale = tape.started_at > 0 && tape.started_at != run->started_at;
+    if (recorder->is_stale)
+        return err_set(err, ERR_UNAVAILABLE, "the run %s was removed, and its name is another's now", run->run);
     if (tape.seal.ptr || tape.revision < recorder->revision)
         return err_set(err, ERR_CONFLICT, "the run %s is finished", run->run);
     if (tape.entries.count > 0 && !tape_recorder_drop_unstored_numbers(recorder, err))

@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import signal
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -65,7 +67,11 @@ class Together(OnFleet):
         tapes = bucket.tapes(*runs)
         self.assertVerifies(*tapes, plain=True)
         for tape in tapes:
-            self.assertEqual([len(request["body"]["messages"]) for request in tape.requests], list(range(1, 16, 2)))
+            self.assertEqual(
+                [len(request["body"]["messages"]) for request in tape.requests],
+                list(range(1, 16, 2)),
+                [(e["call"], e["timing"]) for e in tape.entries],
+            )
             self.assertEqual((tape.gaps, len(tape.index["tool_ids"])), ([], 7))
 
         for node in fleet.nodes:
@@ -144,6 +150,32 @@ class Together(OnFleet):
         third.api("POST", "/api/reload").expect(200)
         wait_until(lambda: digests() == before, "the old rules")
 
+    def test_a_node_that_slept_through_a_revocation_serves_nothing(self):
+        fleet = self.serve()
+        grant = on(fleet.nodes[0], fleet.grant())
+        grant.ask().expect(200)
+        fleet.nodes[0].process.signal(signal.SIGSTOP)
+        self.addCleanup(fleet.nodes[0].process.signal, signal.SIGCONT)
+        fleet.nodes[1].api("DELETE", f"/api/grants/{grant.id}").expect(204)
+        threading.Timer(0.2, fleet.nodes[0].process.signal, [signal.SIGCONT]).start()
+        self.assertIn(grant.ask().status, (401, 503))
+
+    def test_a_removed_runs_name_can_be_used_again(self):
+        fleet = self.serve()
+        for calls_elsewhere in (2, 2, 4, 0):
+            grant = fleet.grant(session_id="s", run_id="r")
+            for node in [fleet.nodes[1]] * calls_elsewhere + [fleet.nodes[0]] * 2:
+                on(node, grant).ask().expect(200)
+            fleet.nodes[1].api("DELETE", f"/api/grants/{grant.id}").expect(204)
+            self.assertEqual(len(self.tape("s.r")), calls_elsewhere + 2)
+            self.tapegate("rm", "s.r")
+
+    def test_a_password_in_the_url_reaches_no_tape(self):
+        url = self.env["TAPEGATE_DATABASE"].replace("@", f":{PASSWORD}@")
+        grant = self.serve(env={"TAPEGATE_DATABASE": url, "PGPASSWORD": None}).grant()
+        grant.ask(f"It is {PASSWORD}.").expect(200)
+        self.assertNotIn(PASSWORD.encode(), grant.finish().raw)
+
     def test_every_node_lists_the_passport_keys_of_all(self):
         fleet = self.serve()
         for node in fleet.nodes:
@@ -167,6 +199,9 @@ class Together(OnFleet):
             self.tapegate("replay", "last", "--json", "--", "sh", "-c", f"{{ {script}; }} >&2", body).json["status"],
             "complete",
         )
+        self.assertEqual(
+            self.sql("SELECT delivered FROM runs"), "0", "it is left to the servers, which may have an outbox"
+        )
         elsewhere = {"TAPEGATE_DATA": self.dir / "elsewhere"}
         self.assertIn("a.b:1:", self.tapegate("grep", "leaked", env=elsewhere).stdout)
         self.tapegate("scrub", "a.b", "--secrets", self.write("leak/VALUE", "leaked-value-9").parent, env=elsewhere)
@@ -181,6 +216,8 @@ class Together(OnFleet):
         for changes, told in (
             ({"PGPASSWORD": "wrong-password"}, "password authentication failed"),
             ({"TAPEGATE_DATABASE": url.replace("@", ":in-the-url@")}, "password authentication failed"),
+            ({"TAPEGATE_DATABASE": url.replace("@", ":a@in-the-url@")}, "PGPASSWORD"),
+            ({"TAPEGATE_DATABASE": url.replace("@", ":in-the-url/b@")}, "PGPASSWORD"),
             ({"TAPEGATE_DATABASE": "mysql://db/x"}, "postgresql://"),
             ({"TAPEGATE_OUTBOX": "s3://tapes"}, "AWS_ACCESS_KEY_ID"),
         ):

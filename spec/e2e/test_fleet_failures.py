@@ -18,6 +18,7 @@ class UnderLoad(Loaded, OnFleet):
         wait_until(lambda: self.calls_heard() >= wanted, "more calls")
 
     def assertAllAccountedFor(self, most_gaps):
+        wait_until(lambda: all(self.server.api("GET", "/api/runs").status == 200 for _ in range(3)), "the database")
         for grant in self.grants:
             tape = grant.finish()
             self.assertVerifies(tape, plain=True)
@@ -86,6 +87,44 @@ class WithoutTheDatabase(OnFleet):
         unknown.ask().expect(200)
         tape = chat.grant.finish()
         self.assertEqual(([len(each["body"]["messages"]) for each in tape.requests], tape.gaps), ([1, 3, 5, 7], []))
+
+    def test_a_node_that_stops_meanwhile_is_waited_for(self):
+        fleet = self.serve()
+        chat = Chat(fleet.grant()).say("1").say("2")
+        fleet.api("GET", f"/api/runs/{chat.grant.run}").expect(200)
+        self.away(fleet)
+        chat.say("3").say("4").say("5").say("6")
+        fleet.nodes[0].stop()
+        self.postgres.start()
+        wait_until(lambda: "answers again" in fleet.nodes[1].log, "the database")
+        fleet.api("POST", f"/api/runs/{chat.grant.run}/finish").expect(503)
+        fleet.nodes[0].start()
+        wait_until(lambda: fleet.api("POST", f"/api/runs/{chat.grant.run}/finish").status == 200, "the finish")
+        tape = self.tape(chat.grant.run)
+        self.assertEqual(
+            ([len(each["body"]["messages"]) for each in tape.requests], tape.gaps), ([1, 3, 5, 7, 9, 11], [])
+        )
+
+    def test_a_node_that_is_lost_meanwhile_leaves_a_gap_on_the_runs_it_knew(self):
+        fleet = self.serve()
+        chat = Chat(fleet.grant()).say("1").say("2")
+        fleet.api("GET", f"/api/runs/{chat.grant.run}").expect(200)
+        self.away(fleet)
+        chat.say("3").say("4")
+        fleet.nodes[0].kill()
+        self.postgres.start()
+        wait_until(lambda: "taken for dead" in fleet.nodes[1].log, "it to be given up", timeout=120)
+        tape = chat.grant.finish()
+        self.assertEqual((len(tape), ["any number of calls" in gap["reason"] for gap in tape.gaps]), (3, [True]))
+
+    def test_a_crash_forgets_no_spending(self):
+        fleet = self.serve()
+        chat = Chat(fleet.grant(budget={"tokens": 2200})).say("1").say("2").say("3", status=402)
+        self.postgres.stop(crash=True)
+        self.postgres.start()
+        self.assertEqual(
+            self.sql(f"SELECT spent_calls, spent_tokens FROM grants WHERE id = '{chat.grant.id}'"), "2|2200"
+        )
 
     def test_a_spool_outlives_its_process_and_what_is_damaged_or_does_not_fit_is_a_gap(self):
         fleet = self.serve("--database-spool", "100KiB")

@@ -166,7 +166,7 @@ class Record(Case):
         done = self.tapegate(*RECORD, *AGENT, "Clear it")
         tape = self.tape()
         self.assertEqual(done.stderr, f"tapegate: recorded {tape.run}: 2 steps, 64 tokens; tape in {tape.folder}\n")
-        self.assertRegex(self.tapegate("ls").stdout, rf"{tape.run} .* small-model +2 +64 +sealed")
+        self.assertRegex(self.tapegate("ls").stdout, rf"{tape.run} .* small-model +2 +64 +- +sealed")
         shown = self.tapegate("show", tape.run[:8]).stdout
         for text in ("Step 2", "Clear it", "Bash: printf", "Cleared"):
             self.assertEqual(shown.count(text), 1, shown)

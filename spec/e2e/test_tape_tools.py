@@ -57,9 +57,9 @@ class TapeTools(Case):
     def test_rm_takes_only_finished_runs_and_is_audited(self):
         kept, gone = (self.run_of(name, ("Hello", Say("Hi"))) for name in ("kept", "gone"))
         self.run_of("open", ("Hello", Say("Hi")), finish=False)
-        for other in ("open", "mistyped"):
-            self.assertIn(other, self.tapegate("rm", "kept", other, status=None).stderr)
-        self.assertEqual(self.tapegate("rm", "gone", "gone.1").stdout, "Removed gone.1\n")
+        for other in ("open.1", "mistyped", "gone"):
+            self.assertIn(other, self.tapegate("rm", "kept.1", other, status=None).stderr)
+        self.assertEqual(self.tapegate("rm", "gone.1", "gone.1").stdout, "Removed gone.1\n")
         self.assertEqual((kept.folder.exists(), gone.folder.parent.exists()), (True, False))
         self.assertNotIn("gone.1", self.tapegate("ls").stdout)
         self.assertRegex(self.tapegate("audit", "ls").stdout, r"run\.remove.*gone\.1")

@@ -1,0 +1,52 @@
+"""What each release stored still opens, whole, and goes on."""
+
+import json
+import shutil
+
+from support import ROOT, fetch
+from support.fleet import postgres
+from support.governed import Governed
+from test_replay_api import chat, converse
+
+
+class Releases(Governed):
+    def each_release(self):
+        archives = sorted((ROOT / "spec/fixtures").glob("*.tar.xz"))
+        self.assertTrue(archives)
+        for archive in archives:
+            shutil.unpack_archive(archive, folder := self.folder(archive.name))
+            yield folder
+
+    def assertGoesOn(self, folder):
+        facts, server = json.loads((folder / "facts.json").read_text()), self.start()
+        server.token = facts["token"]
+        self.tapegate("verify", "--require-seal", "kept.done")
+        self.tapegate("audit", "verify")
+        self.assertEqual(self.decide(facts["spent"])["status"], "spent")
+        plan = server.api("GET", f"/api/replays/{facts['replay']}").expect(200).json
+        self.assertEqual((plan["status"], plan["divergence"]["seq"]), ("diverged", 3))
+
+        replay = server.replay("kept.done")
+        self.assertIn("Done.", converse(replay, ["a", "text"]).expect(200).text)
+        plan = server.api("GET", f"/api/replays/{replay.id}").json
+        self.assertEqual((plan["rules"], plan["untrusted"]), ("recorded", False))
+
+        url, key = server.url + "/model/anthropic/v1/messages", {"x-api-key": facts["bearer"]}
+        self.assertEqual([fetch("POST", url, chat("More"), key).status for _ in range(2)], [200, 402])
+        self.assertEqual(server.api("POST", "/api/runs/kept.open/finish").expect(200).json["entries"], 2)
+        self.tapegate("verify", "--require-seal", "kept.open")
+        server.stop()
+
+    def test_its_data_folder_and_its_export(self):
+        for folder in self.each_release():
+            self.env["TAPEGATE_DATA"] = self.data = folder / "data"
+            self.assertGoesOn(folder)
+            flags = ("--data", folder / "new", "--require-seal", "--trust", self.data / "trusted-keys")
+            self.tapegate("import", *flags, folder / "run.tar")
+
+    def test_its_postgresql_database(self):
+        for folder in self.each_release():
+            self.env |= postgres().new_database()
+            load = ("-X", "-v", "ON_ERROR_STOP=1", "-f", folder / "fleet.sql", self.env["TAPEGATE_DATABASE"])
+            self.spawn(postgres().bin / "psql", *load).wait()
+            self.assertGoesOn(folder)
