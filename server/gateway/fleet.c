@@ -209,7 +209,7 @@ void fleet_stop_watching(gateway_t *gateway)
     if (!gateway->fleet)
         return;
     while (gateway->counters[GATEWAY_QUEUED_BYTES] + gateway->counters[GATEWAY_SPOOLED_BYTES] > 0 &&
-           gateway->store_away_since == 0 && clock_monotonic_ms() < deadline)
+           !gateway_store_is_away(gateway) && clock_monotonic_ms() < deadline)
         clock_sleep_ms(POLL_MS);
     ticker_stop(gateway->fleet->pulse);
     ticker_stop(gateway->fleet->drainer);

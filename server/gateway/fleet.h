@@ -1,4 +1,4 @@
-/* What a gateway does as one node of several.  */
+/* What a gateway does as one node of several. */
 #pragma once
 
 #include "gateway/internal.h"

@@ -2,7 +2,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
-#include "client/s3.h"
 #include "gateway/fleet.h"
 #include "tape/seal.h"
 
@@ -122,18 +121,15 @@ static void watch(void *context)
 static bool check_seal_key(gateway_t *gateway, err_t *err)
 {
     ed25519_key_t key;
-    bool ok = seal_key_open(gateway, &key, err);
+    bool ok = tape_seal_key_share(gateway->db, &key, err);
     crypto_wipe(&key, sizeof key);
     return ok;
 }
 
 static bool check_outbox(gateway_t *gateway, err_t *err)
 {
-    const char *outbox = config_text(gateway->config, "outbox");
-    s3_t *s3 = s3_is_url(outbox)
-                   ? s3_open(outbox, gateway->setup->secrets, config_text(gateway->config, "ca_file"), err)
-                   : NULL;
-    bool ok = s3 || !s3_is_url(outbox) || config_blame(gateway->config, "outbox", err);
+    s3_t *s3;
+    bool ok = uploads_open_outbox(gateway, &s3, err) || config_blame(gateway->config, "outbox", err);
     s3_close(s3);
     return ok;
 }

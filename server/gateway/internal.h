@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "base/thread.h"
+#include "client/s3.h"
 #include "gateway/call.h"
 #include "gateway/journal.h"
 #include "gateway/marks.h"
@@ -237,8 +238,6 @@ void grant_cache_free(gateway_t *gateway);
 const char *grant_refusal(arena_t *arena, const store_grant_t *grant, int *status); /* NULL for a live one */
 
 /* grants.c, runs.c */
-/* It is read for each seal, so that a new key needs no restart. The caller wipes it. */
-bool seal_key_open(gateway_t *gateway, ed25519_key_t *key, err_t *err);
 bool grants_end(gateway_t *gateway, const char *id, const char *how, const char *actor, err_t *err);
 bool grants_end_owned(gateway_t *gateway, const char *owner, err_t *err);
 /* Once every node has that version of the grants (0: the newest), waits a while for the run's calls. */
@@ -248,6 +247,7 @@ store_run_t run_row_of(const store_grant_t *grant, const char *name, const char 
 /* uploads.c. A server leaves S3 to its uploader; anything else is written before this returns. */
 void uploads_add(gateway_t *gateway, const char *run);
 void uploads_tick(void *context);
+bool uploads_open_outbox(gateway_t *gateway, s3_t **s3, err_t *err); /* `s3` gets NULL unless it is in S3 */
 
 /* lanes.c */
 const char *lane_join(gateway_call_t *call); /* NULL, or why there is no room */
@@ -317,3 +317,4 @@ void recovery_run(gateway_t *gateway);
 /* For a dead node. `grant` and `reason` may be NULL. */
 bool recovery_add_gap(gateway_t *gateway, const char *run, const char *grant, const char *reason, err_t *err);
 void keeper_tick(void *context);
+bool gateway_holds_lease(gateway_t *gateway, const char *name, double seconds); /* takes or renews it */

@@ -14,10 +14,10 @@
 
 typedef bool (*chore_t)(gateway_t *gateway, arena_t *arena, err_t *err);
 
-static bool holds_lease(gateway_t *gateway)
+bool gateway_holds_lease(gateway_t *gateway, const char *name, double seconds)
 {
     bool held = false;
-    return store_lease_take(gateway->db, LEASE, gateway->owner, LEASE_SECONDS, &held, &(err_t){0}) && held;
+    return store_lease_take(gateway->db, name, gateway->owner, seconds, &held, &(err_t){0}) && held;
 }
 
 static bool expire_grants(gateway_t *gateway, arena_t *arena, err_t *err)
@@ -41,7 +41,7 @@ static bool for_each(gateway_t *gateway, const str_list_t *runs, bool (*work)(ga
                      err_t *err)
 {
     bool ok = true;
-    for (size_t i = 0; i < runs->count && !gateway->closing && holds_lease(gateway); i++)
+    for (size_t i = 0; i < runs->count && !gateway->closing && gateway_holds_lease(gateway, LEASE, LEASE_SECONDS); i++)
         ok &= work(gateway, runs->items[i].ptr, err);
     return ok;
 }
@@ -118,7 +118,7 @@ void keeper_tick(void *context)
     gateway_setup_release(setup);
     recovery_run(gateway);
     run_chores(gateway, &(chore_t){forget_copies}, 1);
-    if (holds_lease(gateway)) {
+    if (gateway_holds_lease(gateway, LEASE, LEASE_SECONDS)) {
         run_chores(gateway, rare, COUNT_OF(rare));
         store_lease_release(gateway->db, LEASE, gateway->owner, &err);
     }

@@ -38,11 +38,6 @@ static bool turn_grants_away(db_t *db, void *context, err_t *err)
     return ok;
 }
 
-bool seal_key_open(gateway_t *gateway, ed25519_key_t *key, err_t *err)
-{
-    return tape_seal_key_share(gateway->db, key, err);
-}
-
 static bool make_final(gateway_run_t *run, task_t *task, err_t *err)
 {
     gateway_t *gateway = task->gateway;
@@ -61,8 +56,8 @@ static bool make_final(gateway_run_t *run, task_t *task, err_t *err)
     if (row.stopped)
         tape_recorder_set(run->recorder, "stopped", json_cstr(task->arena, row.stopped));
     ed25519_key_t key;
-    bool sealed =
-        seal_key_open(gateway, &key, err) && tape_recorder_finish(run->recorder, row.untrusted_reasons, &key, err);
+    bool sealed = tape_seal_key_share(gateway->db, &key, err) &&
+                  tape_recorder_finish(run->recorder, row.untrusted_reasons, &key, err);
     crypto_wipe(&key, sizeof key);
     gateway_count(gateway, GATEWAY_RUNS_FINISHED, sealed);
     return sealed;

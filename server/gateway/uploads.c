@@ -14,7 +14,7 @@
 #define RETRY_MS 3000
 #define FAILURES_IN_A_ROW 3 /* then it is the outbox that fails, and not one tape */
 
-static bool open_outbox(gateway_t *gateway, s3_t **s3, err_t *err)
+bool uploads_open_outbox(gateway_t *gateway, s3_t **s3, err_t *err)
 {
     const char *outbox = config_text(gateway->config, "outbox");
     const gateway_setup_t *setup = gateway_setup(gateway);
@@ -70,15 +70,9 @@ void uploads_add(gateway_t *gateway, const char *run)
         ticker_poke(gateway->uploader);
         return;
     }
-    bool ok = open_outbox(gateway, &s3, &err) && deliver(gateway, s3, run, &err);
+    bool ok = uploads_open_outbox(gateway, &s3, &err) && deliver(gateway, s3, run, &err);
     report(gateway, run, ok ? NULL : &err);
     s3_close(s3);
-}
-
-static bool holds_lease(gateway_t *gateway)
-{
-    bool held = false;
-    return store_lease_take(gateway->db, LEASE, gateway->owner, LEASE_SECONDS, &held, &(err_t){0}) && held;
 }
 
 typedef struct {
@@ -96,10 +90,10 @@ static void *send_some(void *context)
     gateway_t *gateway = sender->gateway;
     s3_t *s3;
     err_t err;
-    sender->failed = open_outbox(gateway, &s3, &sender->failure) ? NULL : sender->runs->items[0].ptr;
+    sender->failed = uploads_open_outbox(gateway, &s3, &sender->failure) ? NULL : sender->runs->items[0].ptr;
     int in_a_row = sender->failed ? FAILURES_IN_A_ROW : 0;
     for (size_t at; in_a_row < FAILURES_IN_A_ROW && (at = (*sender->next)++) < sender->runs->count &&
-                    !gateway->closing && holds_lease(gateway);) {
+                    !gateway->closing && gateway_holds_lease(gateway, LEASE, LEASE_SECONDS);) {
         in_a_row = deliver(gateway, s3, sender->runs->items[at].ptr, &err) ? 0 : in_a_row + 1;
         if (in_a_row > 0) {
             sender->failed = sender->runs->items[at].ptr;
@@ -136,7 +130,7 @@ void uploads_tick(void *context)
     if (clock_monotonic_ms() >= gateway->upload_at && store_runs_undelivered(gateway->db, &arena, &runs, &(err_t){0})) {
         if (runs.count == 0)
             report(gateway, NULL, NULL);
-        else if (holds_lease(gateway))
+        else if (gateway_holds_lease(gateway, LEASE, LEASE_SECONDS))
             deliver_all(gateway, &runs);
     }
     arena_free(&arena);

@@ -77,11 +77,6 @@ governance_counters_t governance_counters(governance_t *governance)
     return counters;
 }
 
-const char *governance_total_name(governance_total_t total)
-{
-    return total_names[total];
-}
-
 bool governance_check(const config_t *config, const secrets_t *secrets, err_t *err)
 {
     const char *credential = config_text(config, "governance.credential");

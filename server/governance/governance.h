@@ -87,4 +87,3 @@ typedef struct {
 } governance_counters_t;
 
 governance_counters_t governance_counters(governance_t *governance);
-const char *governance_total_name(governance_total_t total);
