@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(tapegate VERSION 0.1.0 LANGUAGES C)
+project(tapegate VERSION 0.2.0 LANGUAGES C)
 
 set(TAPEGATE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 option(TAPEGATE_TESTS "Build the unit tests, and compile the fault points in" OFF)
