@@ -29,9 +29,11 @@ class Count:
     passed: int = 0
     failed: int = 0
     skipped: int = 0
+    skips: tuple[tuple[str, str], ...] = ()  # why each was skipped, and what it is
 
     def __add__(self, other: "Count") -> "Count":
-        return Count(self.passed + other.passed, self.failed + other.failed, self.skipped + other.skipped)
+        skipped, skips = self.skipped + other.skipped, self.skips + other.skips
+        return Count(self.passed + other.passed, self.failed + other.failed, skipped, skips)
 
 
 @dataclass
@@ -107,7 +109,9 @@ def run_all(jobs: Iterable[Job], width: int = CORES) -> Count:
 
 
 def conclude(total: Count) -> int:
-    """Prints the closing line and returns the exit status."""
+    """Prints what was skipped, by reason, and the closing line. Returns the exit status."""
+    for reason in sorted({reason for reason, _ in total.skips}):
+        print(f"\nSkipped: {reason}", *sorted(name for why, name in total.skips if why == reason), sep="\n  ")
     if total.skipped:
         print(f"{total.skipped} skipped")
     print(f"{total.passed} passed, {total.failed} failed")
@@ -119,7 +123,8 @@ def _run(job: Job) -> tuple[str, Count, str]:
     try:
         status, output = _execute(job)
     except FileNotFoundError:
-        count = Count(failed=1) if job.count or os.environ.get("CI") else Count(skipped=1)
+        skip = Count(skipped=1, skips=((f"needs {job.command[0]}", job.name),))
+        count = Count(failed=1) if job.count or os.environ.get("CI") else skip
         return job.name, count, f"{'FAIL' if count.failed else 'skip'} {job.name}: there is no {job.command[0]}\n"
     count = job.count(output) if job.count else Count(passed=int(status == 0))
     if not count.failed and (status or count == Count()):
@@ -127,8 +132,7 @@ def _run(job: Job) -> tuple[str, Count, str]:
     line = f"{job.name} ({time.monotonic() - start:.1f} s)"
     if count.failed:
         return job.name, count, f"FAIL {line}, status {status}\n{output.rstrip()}\n\n"
-    skips = "".join(f"     {text}\n" for text in output.splitlines() if " ... skipped " in text)
-    return job.name, count, "" if job.quiet else f"ok   {line}\n{skips}"
+    return job.name, count, "" if job.quiet else f"ok   {line}\n"
 
 
 def _execute(job: Job) -> tuple[int, str]:

@@ -41,6 +41,17 @@ def number(pattern: str, output: str) -> int:
     return int([0, *re.findall(pattern, output, re.MULTILINE)][-1])
 
 
+def skips(output: str) -> tuple[tuple[str, str], ...]:
+    """The reason and name of each test, class or part of a test that `unittest -v` skipped."""
+    listed, name = [], ""
+    for line in output.splitlines():  # a test's docstring, or what it prints, parts its name from its result
+        if started := re.match(r" *\w+ \((test_[\w.]+)\)( \[.*?\])?", line):
+            name = started[1] + (started[2] or "")
+        if skipped := re.search(r"(?:^| \.\.\. )skipped ['\"](.*)['\"]$", line):
+            listed.append((skipped[1], name))
+    return tuple(listed)
+
+
 def program(source: Path) -> str:
     """The name that spec/unit/CMakeLists.txt gives it."""
     return f"{source.parent.name}_{source.stem}"
@@ -71,7 +82,8 @@ def end_to_end_tests(names: list[str], only: str) -> Iterator[Job]:
     def count(output: str) -> Count:
         failed = len(set(re.findall(r"^(?:FAIL|ERROR): \w+ \((\S+)\)", output, re.MULTILINE)))
         skipped = number(r"^(?:OK|FAILED) \(.*skipped=(\d+)", output)
-        return Count(max(0, number(r"^Ran (\d+) tests? in", output) - failed - skipped), failed, skipped)
+        passed = max(0, number(r"^Ran (\d+) tests? in", output) - failed - skipped)
+        return Count(passed, failed, skipped, skips(output))
 
     tools = [program(source) for source in found("spec/unit/*/*_tool.c")]
     for file in sorted(found(END_TO_END, names), key=lambda file: (*SLOWEST, file.stem).index(file.stem)):
