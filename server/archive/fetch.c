@@ -3,8 +3,8 @@
 #include "archive/outbox.h"
 #include "base/fs.h"
 #include "client/s3.h"
-#include "store/tapes.h"
 #include "tape/reader.h"
+#include "tape/shared_index.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -126,7 +126,7 @@ const char *tape_fetch(const tape_sources_t *sources, arena_t *arena, const char
     bool shared = db_is_shared(sources->db);
     const char *location = shared ? NULL : location_in_outbox(sources, arena, run, folder);
     store_tape_t head = {0};
-    if (shared && !store_tape_read(sources->db, arena, run, 0, TAPE_MAX_STEPS, &head, err))
+    if (shared && !tape_shared_read_index(sources->db, arena, run, &head, err))
         return NULL;
     if (!location && head.revision == 0)
         return folder;
@@ -141,7 +141,7 @@ const char *tape_fetch(const tape_sources_t *sources, arena_t *arena, const char
 bool tape_fetch_into(const tape_sources_t *sources, arena_t *arena, const char *run, const char *folder, err_t *err)
 {
     store_tape_t head;
-    return store_tape_read(sources->db, arena, run, 0, TAPE_MAX_STEPS, &head, err) &&
+    return tape_shared_read_index(sources->db, arena, run, &head, err) &&
            (head.index.ptr || err_set(err, ERR_NOT_FOUND, "the run %s has no tape", run)) &&
            copy_shared(sources, arena, run, folder, head, err);
 }
@@ -153,7 +153,7 @@ json_t *tape_fetch_index(const tape_sources_t *sources, arena_t *arena, const ch
         const char *folder = tape_fetch(sources, arena, run, err);
         return folder ? tape_read_index(arena, folder, err) : NULL;
     }
-    bool ok = store_tape_read(sources->db, arena, run, 0, TAPE_MAX_STEPS, &head, err) &&
+    bool ok = tape_shared_read_index(sources->db, arena, run, &head, err) &&
               (head.index.ptr || err_set(err, ERR_NOT_FOUND, "the run %s has no tape", run));
     return ok ? json_parse(arena, head.index, err) : NULL;
 }

@@ -360,6 +360,9 @@ int64_t run_plan_flush(open_run_t *run)
 
 bool run_flush_for_readers(open_run_t *run, err_t *err)
 {
+    /* A fleet's readers find all but the notes in the database. */
+    if (run->recorder->fleet->tape_db && run->tape && !tape_recorder_has_notes(run->tape))
+        return true;
     if (!index_may_wait(run))
         return run_flush(run, err);
     run->flush_at = clock_monotonic_ms();

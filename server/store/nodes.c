@@ -3,7 +3,8 @@
 bool store_node_beat(db_t *db, const char *id, int64_t grants_version, double as_of, bool serves, err_t *err)
 {
     return db_run(db,
-                  "INSERT INTO nodes (id, beat, grants_version, as_of, serves) VALUES ($1, 1, $2, $3, $4)"
+                  "INSERT INTO nodes (id, beat, grants_version, as_of, serves, reads_unindexed)"
+                  " VALUES ($1, 1, $2, $3, $4, 1)"
                   " ON CONFLICT (id) DO UPDATE SET beat = nodes.beat + 1, grants_version = $2, as_of = $3,"
                   " serves = $4, unheard = 0",
                   DB_ARGS(DB_CSTR(id), DB_INT(grants_version), DB_REAL(as_of), DB_INT(serves)), NULL, err);
@@ -67,7 +68,8 @@ bool store_calls_change(db_t *db, const char *node, const json_t *put, const jso
     bool ok = db_run(
         db,
         "WITH gone AS (DELETE FROM open_calls WHERE id = ANY (ARRAY(SELECT json_array_elements_text($3::json)))),"
-        " back AS (INSERT INTO nodes SELECT $1, 0, 0, 0 WHERE $2 <> '[]' ON CONFLICT DO NOTHING)"
+        " back AS (INSERT INTO nodes (id, beat, grants_version, as_of, reads_unindexed) SELECT $1, 0, 0, 0, 1"
+        " WHERE $2 <> '[]' ON CONFLICT DO NOTHING)"
         " INSERT INTO open_calls (id, node, run, grant_id, started_at, ended_at, request_bytes)"
         " SELECT value->>'id', $1, value->>'run', value->>'grant', (value->>'started_at')::float8,"
         " (value->>'ended_at')::float8, (value->>'request_bytes')::bigint FROM json_array_elements($2::json)"

@@ -19,6 +19,10 @@ static const char *const migrations[] = {
     "CREATE TABLE public_keys (purpose TEXT NOT NULL, public_key TEXT NOT NULL, PRIMARY KEY (purpose, public_key));",
 
     "ALTER TABLE open_calls ADD COLUMN request_bytes BIGINT;",
+
+    "CREATE TABLE tape_unindexed (run TEXT NOT NULL REFERENCES tapes ON DELETE CASCADE, field TEXT NOT NULL,"
+    " seq BIGINT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (run, field, seq));"
+    "ALTER TABLE nodes ADD COLUMN reads_unindexed BIGINT NOT NULL DEFAULT 0;",
 };
 
 const db_schema_t db_schema_fleet = {migrations, COUNT_OF(migrations)};

@@ -7,6 +7,7 @@
 #include "base/mem.h"
 #include "tape/reader.h"
 #include "tape/seal.h"
+#include "tape/shared_index.h"
 #include "tape/storage.h"
 #include "tape/unindexed.h"
 
@@ -251,6 +252,10 @@ static bool write_open_index(tape_recorder_t *recorder, void *context, err_t *er
     if (!take_unindexed(recorder, writing->arena, err))
         return false;
     writing->index = tape_recorder_index(recorder, writing->arena);
+    /* Each node that added a step comes here, and the first has written the index for them all. */
+    if (recorder->chain.run.db && recorder->has_index && recorder->steps_indexed == recorder->chain.steps &&
+        !tape_recorder_has_notes(recorder))
+        return true;
     return write_index(recorder, writing->arena, writing->index, STR_NONE, err);
 }
 
@@ -283,14 +288,20 @@ static bool find_next_number(const tape_recorder_t *recorder, const numbering_t 
 static bool add_numbered(tape_recorder_t *recorder, void *context, err_t *err)
 {
     const numbering_t *adding = context;
-    size_t number;
-    if (!find_next_number(recorder, adding, &number, err))
+    const tape_run_t *run = &recorder->chain.run;
+    size_t number, rows = 0;
+    bool may_add_row = false;
+    if (!find_next_number(recorder, adding, &number, err) ||
+        (run->db && !store_tape_count_unindexed(run->db, run->run, adding->field, &rows, &may_add_row, err)))
         return false;
-    if (number > adding->most)
+    if (number + rows > adding->most)
         return err_set(err, ERR_LIMIT, "the index already has %zu of `%s`", adding->most, adding->field);
+    if (may_add_row && recorder->has_index)
+        return store_tape_add_unindexed(run->db, run->run, adding->field, rows + 1,
+                                        json_text(adding->arena, adding->value), err);
     /* In a fleet it gets its number only under the lock that the flush takes. */
-    const char *key = recorder->chain.run.db ? NULL : arena_printf(adding->arena, "%05zu", number);
-    if (!key || !tape_unindexed_add(adding->arena, recorder->chain.run.folder, adding->field, key, adding->value))
+    const char *key = run->db ? NULL : arena_printf(adding->arena, "%05zu", number);
+    if (!key || !tape_unindexed_add(adding->arena, run->folder, adding->field, key, adding->value))
         tape_recorder_set_in(recorder, adding->field, key, adding->value);
     return true;
 }
@@ -298,9 +309,7 @@ static bool add_numbered(tape_recorder_t *recorder, void *context, err_t *err)
 bool tape_recorder_add_numbered(tape_recorder_t *recorder, arena_t *arena, const char *field, const json_t *value,
                                 size_t most, err_t *err)
 {
-    numbering_t adding = {arena, field, value, most};
-    return recorder->chain.run.db ? add_numbered(recorder, &adding, err)
-                                  : recorder->storage->hold(recorder, add_numbered, &adding, err);
+    return recorder->storage->hold(recorder, add_numbered, &(numbering_t){arena, field, value, most}, err);
 }
 
 static void note_index_written(tape_recorder_t *recorder, const json_t *index)
@@ -420,7 +429,10 @@ static bool write_final_index(tape_recorder_t *recorder, void *context, err_t *e
     const writing_t *writing = context;
     if (!take_unindexed(recorder, writing->arena, err))
         return false;
-    const json_t *index = final_index(recorder, writing->arena, writing->untrusted_reasons);
+    const tape_run_t *run = &recorder->chain.run;
+    json_t *index = final_index(recorder, writing->arena, writing->untrusted_reasons);
+    if (run->db && !tape_shared_complete_index(run->db, writing->arena, run->run, index, err))
+        return false;
     str_t seal = tape_seal_text(writing->arena, index, writing->seal_key, err);
     return seal.ptr && write_index(recorder, writing->arena, index, seal, err);
 }

@@ -60,7 +60,7 @@ void tape_recorder_set(tape_recorder_t *recorder, const char *key, const json_t 
 void tape_recorder_set_in(tape_recorder_t *recorder, const char *field, const char *key, const json_t *value);
 
 /* Adds a member that is numbered in the same way; ERR_LIMIT if the field has `most` already. It is safe from a crash at
- * once, unless the recorder then has notes. The index gets it with the next flush. */
+ * once, unless the recorder then has notes. The index gets it with the next flush; in a fleet, with the finish. */
 bool tape_recorder_add_numbered(tape_recorder_t *recorder, arena_t *arena, const char *field, const json_t *value,
                                 size_t most, err_t *err);
 

@@ -3,7 +3,7 @@
  * open index, and whoever next writes the index takes them in and removes the file. A line has its key, so taking it in
  * twice does no harm.
  *
- * `folder` is the tape's. A tape in a fleet's database has no such lines. */
+ * `folder` is the tape's. A tape in a fleet's database has rows instead (shared_index.h). */
 #pragma once
 
 #include "json/json.h"

@@ -5,7 +5,7 @@ import shutil
 import time
 
 from support import BIN, wait_until
-from support.fleet import postgres
+from support.fleet import OnFleet, postgres
 from support.governed import PUSH, Governed
 
 PAST_HALF_A_SECOND = 0.6
@@ -124,3 +124,36 @@ class LateIndexes(Governed):
         shutil.copytree(self.stored.rename(self.dir / "moved"), self.stored)
         self.step(grant, 3)
         self.assertEqual(len(grant.finish()), 3)
+
+
+class InAFleet(Governed, OnFleet):
+    def test_decisions_rewrite_no_index_unless_an_older_node_may_finish_the_run(self):
+        def decide(number):
+            self.assertIsNone(self.hook(grant, f"{PUSH} {number}", tool_use_id=f"toolu_01Hooked{number}"))
+
+        def stored():
+            return self.sql("SELECT revision, (SELECT count(*) FROM tape_unindexed) FROM tapes")
+
+        def ids(index):
+            return {key: outcome["id"] for key, outcome in index["tool_calls"].items()}
+
+        self.tower.policy = "allow"
+        fleet = self.start("enforce")
+        grant = fleet.grant()
+        decide(1)  # which makes the index
+        self.sql("INSERT INTO nodes (id, beat, grants_version, as_of) VALUES ('older', 1, 1000000, 0)")
+        decide(2)
+        self.assertEqual(stored(), "2|0")
+        self.sql("DELETE FROM nodes WHERE id = 'older'")
+        for number in (3, 4, 5):
+            decide(number)
+        time.sleep(PAST_HALF_A_SECOND)
+        self.assertEqual(stored(), "2|3")
+
+        fleet.nodes[0].kill()
+        expected = {f"0000{number}": f"toolu_01Hooked{number}" for number in range(1, 6)}
+        self.assertEqual(ids(fleet.nodes[1].api("GET", f"/api/runs/{grant.run}").expect(200).json), expected)
+        self.assertEqual(self.tapegate("show", grant.run).stdout.count("Tower says allow"), 5)
+        fleet.nodes[0].start()
+        self.assertEqual(ids(grant.finish().index), expected)
+        self.assertEqual(stored(), "3|0")
