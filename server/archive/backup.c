@@ -2,6 +2,7 @@
 
 #include "base/fs.h"
 #include "base/owner.h"
+#include "store/replays.h"
 #include "tape/unindexed.h"
 #include "tree/copy.h"
 
@@ -54,12 +55,14 @@ static bool copy_listed(const archive_t *archive, const char *to, const char *fo
     return ok;
 }
 
-/* The database goes first: a tape may then be ahead of its row, as after a crash, but never behind it. */
+/* The database goes first: a tape may then be ahead of its row, as after a crash, but never behind it. For the
+ * same reason a plan goes after its changes. */
 static bool copy_data(const archive_t *archive, const char *to, size_t *runs, err_t *err)
 {
     db_t *db = archive_store(archive, err);
     int folder = open(to, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     bool ok = db && db_copy_to(db, to, err) && copy_listed(archive, to, "tapes", NULL, runs, err) &&
+              copy_listed(archive, to, "replays", STORE_REPLAY_CHANGES, &(size_t){0}, err) &&
               copy_listed(archive, to, "replays", ".json", &(size_t){0}, err) &&
               copy_listed(archive, to, "bundles", "", &(size_t){0}, err) &&
               copy_listed(archive, to, ".", ".key", &(size_t){0}, err) &&

@@ -100,6 +100,15 @@ bool fs_write_fd(int fd, str_t bytes)
     return true;
 }
 
+bool fs_append(const char *path, str_t bytes, err_t *err)
+{
+    int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    bool ok = (fd >= 0 && fs_write_fd(fd, bytes)) || err_errno(err, "cannot write %s", path);
+    if (fd >= 0)
+        close(fd);
+    return ok;
+}
+
 bool fs_sync(const char *path, err_t *err)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC);

@@ -33,6 +33,9 @@ bool fs_write(const char *path, str_t bytes, int flags, err_t *err);
 /* The same, of a file in an open folder. `path` names it in an error, and only its last part counts. */
 bool fs_write_in(int folder, const char *path, str_t bytes, int flags, err_t *err);
 
+/* Adds to the end of a file, which is made if need be. */
+bool fs_append(const char *path, str_t bytes, err_t *err);
+
 /* Writes all of it, or fails with errno set. */
 bool fs_write_fd(int fd, str_t bytes);
 bool fs_sync(const char *path, err_t *err);

@@ -9,16 +9,14 @@ static bool is_doubtful(const json_t *difference)
 }
 
 /* Noise must not crowd a doubtful difference out of a full list. */
-static void drop_last_noise(replay_differences_t *all)
+static void drop_last_noise(replay_t *replay)
 {
+    const replay_differences_t *all = &replay->plan.forgiven;
     size_t at = all->count;
     while (at > 0 && is_doubtful(all->items[at - 1]))
         at--;
-    if (at == 0)
-        return;
-    for (; at < all->count; at++)
-        all->items[at - 1] = all->items[at];
-    all->count--;
+    if (at > 0)
+        replay_plan_drop_forgiven(&replay->arena, &replay->plan, &replay->saved, at - 1);
 }
 
 void forgiven_add(replay_t *replay, size_t seq, const json_t *difference)
@@ -28,7 +26,7 @@ void forgiven_add(replay_t *replay, size_t seq, const json_t *difference)
     replay->plan.forgiven_count++;
     replay->plan.doubtful_count += is_doubtful(difference);
     if (all->count >= MAX_FORGIVEN && is_doubtful(difference))
-        drop_last_noise(all);
+        drop_last_noise(replay);
     if (all->count >= MAX_FORGIVEN)
         return;
     json_t *listed = json_copy(arena, difference);
@@ -50,18 +48,18 @@ static bool is_repeated(attempt_t *attempt, const json_t *difference)
 {
     replay_t *replay = attempt->replay;
     const replay_differences_t *all = &replay->plan.forgiven;
-    if (json_get(difference, "tool"))
-        return false;
     /* After a restart, and on another node, the plan knows more than this process does. */
-    bool is_behind = replay->forgiven_known != replay->plan.forgiven_count;
-    for (size_t i = 0; is_behind && i < all->count; i++) {
+    size_t unknown = replay->plan.forgiven_count - replay->forgiven_known;
+    for (size_t i = unknown < all->count ? all->count - unknown : 0; i < all->count; i++) {
         if (!json_get(all->items[i], "tool"))
             remember(replay, &replay->forgiven_once, identity_of(attempt->arena, all->items[i]), STR(""));
     }
+    replay->forgiven_known = replay->plan.forgiven_count;
+    if (json_get(difference, "tool"))
+        return false;
     str_t identity = identity_of(attempt->arena, difference);
     bool repeated = map_get(&replay->forgiven_once, identity) != NULL;
     remember(replay, &replay->forgiven_once, identity, STR(""));
-    replay->forgiven_known = replay->plan.forgiven_count;
     return repeated;
 }
 

@@ -119,14 +119,12 @@ static void take_plan(replay_t *replay, const replay_plan_t *plan)
 {
     arena_free(&replay->plan_arena);
     replay->plan = *replay_plan_copy(&replay->plan_arena, plan);
+    replay_plan_mark_saved(&replay->saved, &replay->plan);
 }
 
-/* Brings the steps up to the plan, of whose served ones the first `known` are known. */
-static bool follow_plan(replay_t *replay, const replay_today_t *today, size_t known, err_t *err)
+static bool follow_passed(replay_t *replay, err_t *err)
 {
     const replay_plan_t *plan = &replay->plan;
-    if (!resume(replay, today, known, err))
-        return false;
     for (step_t *step = replay->steps.items; step < replay->steps.items + replay->steps.count; step++) {
         step->may_repeat &= !step->passed_over;
         step->passed_over = false;
@@ -138,6 +136,15 @@ static bool follow_plan(replay_t *replay, const replay_today_t *today, size_t kn
         step_at(replay, passed.seq)->passed_over = true;
         step_at(replay, passed.seq)->may_repeat = passed.may_repeat;
     }
+    return true;
+}
+
+/* Brings the steps up to the plan, of whose served ones the first `known` are known. */
+static bool follow_plan(replay_t *replay, const replay_today_t *today, size_t known, bool has_same_passed, err_t *err)
+{
+    const replay_plan_t *plan = &replay->plan;
+    if (!resume(replay, today, known, err) || (!has_same_passed && !follow_passed(replay, err)))
+        return false;
     replay->last_served = plan->divergence || plan->mode == REPLAY_FORK                       ? 0
                           : plan->mode == REPLAY_PREFIX && plan->at_seq < replay->steps.count ? plan->at_seq
                                                                                               : replay->steps.count;
@@ -151,19 +158,36 @@ typedef struct {
     void *context;
 } holding_t;
 
+/* Other nodes may have served steps since this one did. */
+static bool follow_others(replay_t *replay, const replay_today_t *today, db_t *db, err_t *err)
+{
+    replay_plan_t *ours = &replay->plan;
+    size_t known = ours->served.count, revision = ours->private.revision;
+    store_replay_t stored;
+    bool has_same_passed = true;
+    if (replay->is_unsure ? !store_replay_read(db, today->arena, ours->id, &stored, err)
+                          : !store_replay_read_since(db, today->arena, ours->id, revision, &stored, err))
+        return false;
+    replay->saved.room = replay->is_unsure ? 0 : replay_plan_room(replay->saved.room, &stored);
+    if (stored.plan.ptr) {
+        const replay_plan_t *plan = replay_plan_of(today->arena, ours->id, &stored, err);
+        if (!plan || plan->private.revision == revision)
+            return plan != NULL;
+        take_plan(replay, plan);
+        return follow_plan(replay, today, known, false, err);
+    }
+    for (size_t i = 0; i < stored.changes.count; i++)
+        has_same_passed &= !str_contains(stored.changes.items[i], STR("passed\":"));
+    if (!replay_plan_catch_up(&replay->plan_arena, ours, &stored.changes, err))
+        return false;
+    replay_plan_mark_saved(&replay->saved, ours);
+    return ours->private.revision == revision || follow_plan(replay, today, known, has_same_passed, err);
+}
+
 static bool follow_and_work(db_t *db, void *context, err_t *err)
 {
     const holding_t *holding = context;
-    replay_t *replay = holding->replay;
-    arena_t *arena = holding->today->arena;
-    size_t known = replay->plan.served.count;
-    const replay_plan_t *plan = replay_plan_read(arena, db, replay->plan.id, err);
-    if (plan && plan->private.revision != replay->plan.private.revision) {
-        take_plan(replay, plan);
-        if (!follow_plan(replay, holding->today, known, err))
-            return false;
-    }
-    return plan && holding->work(holding->context, err);
+    return follow_others(holding->replay, holding->today, db, err) && holding->work(holding->context, err);
 }
 
 bool replay_hold(replay_t *replay, const replay_today_t *today, bool (*work)(void *context, err_t *err), void *context,
@@ -172,14 +196,16 @@ bool replay_hold(replay_t *replay, const replay_today_t *today, bool (*work)(voi
     loose_use_rules(replay, today->bundle);
     if (!replay->is_shared)
         return work(context, err);
-    return db_exclusive(replay->db, arena_printf(today->arena, "replay %s", replay->plan.id), follow_and_work,
-                        &(holding_t){replay, today, work, context}, err);
+    size_t revision = replay->plan.private.revision;
+    bool ok = db_exclusive(replay->db, arena_printf(today->arena, "replay %s", replay->plan.id), follow_and_work,
+                           &(holding_t){replay, today, work, context}, err);
+    replay->is_unsure = !ok || (replay->is_unsure && replay->plan.private.revision == revision);
+    return ok;
 }
 
 bool replay_save(replay_t *replay, err_t *err)
 {
-    replay->plan.private.revision++;
-    return replay_plan_write(replay->db, &replay->plan, err);
+    return replay_plan_save(replay->db, &replay->plan, &replay->saved, err);
 }
 
 /* A copy that outlasts this revision of the plan. */
@@ -220,7 +246,7 @@ replay_t *replay_open(db_t *db, bool is_shared, const replay_plan_t *plan, rules
     loose_use_rules(replay, today->bundle);
     replay->tape = conversation_open(replay->folder, recorded, TAPE_CHECK_CHAIN, err);
     if (!replay->tape || !read_steps(replay, err) || !start_normalizer(replay, err) ||
-        !follow_plan(replay, today, 0, err)) {
+        !follow_plan(replay, today, 0, false, err)) {
         replay_close(replay);
         return NULL;
     }
@@ -260,6 +286,7 @@ void replay_close(replay_t *replay)
     conversation_close(replay->tape);
     rules_release(replay->recorded);
     rules_release(replay->today);
+    replay_plan_free_saved(&replay->saved);
     arena_free(&replay->plan_arena);
     arena_free(&replay->arena);
     free(replay);

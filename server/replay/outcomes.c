@@ -21,9 +21,11 @@ typedef struct {
 
 static void note_repeated(replay_t *replay, str_t key)
 {
-    replay_private_t *private = &replay->plan.private;
-    private->repeated = private->repeated ? private->repeated : json_object(&replay->arena);
-    json_set_str(&replay->arena, private->repeated, arena_str(&replay->arena, key), json_bool(&replay->arena, true));
+    json_t **sets[] = {&replay->plan.private.repeated, &replay->saved.repeated};
+    for (size_t i = 0; i < COUNT_OF(sets); i++) {
+        *sets[i] = *sets[i] ? *sets[i] : json_object(&replay->arena);
+        json_set_str(&replay->arena, *sets[i], key, json_bool(&replay->arena, true));
+    }
 }
 
 static bool take_outcome(void *context, err_t *err)

@@ -103,25 +103,28 @@ const char *replay_plan_folder(arena_t *arena, const char *data, const replay_pl
 bool replay_plan_write(db_t *db, const replay_plan_t *plan, err_t *err)
 {
     arena_t arena = {0};
-    bool ok = store_replay_write(db, plan->id, replay_plan_stored(&arena, plan), err);
+    bool ok = store_replay_write(db, plan->id, json_text(&arena, replay_plan_stored(&arena, plan)), err);
     arena_free(&arena);
     return ok;
 }
 
-replay_plan_t *replay_plan_read(arena_t *arena, db_t *db, const char *id, err_t *err)
+replay_plan_t *replay_plan_of(arena_t *arena, const char *id, const store_replay_t *stored, err_t *err)
 {
-    str_t text;
-    if (!store_replay_read(db, arena, id, &text, err))
-        return NULL;
-    const json_t *stored = json_parse(arena, text, err);
-    replay_plan_t *plan = stored ? replay_plan_parse(arena, stored, err) : NULL;
+    const json_t *whole = json_parse(arena, stored->plan, err);
+    replay_plan_t *plan = whole ? replay_plan_parse(arena, whole, err) : NULL;
     if (plan && strcmp(plan->id, id) == 0)
-        return plan;
+        return replay_plan_catch_up(arena, plan, &stored->changes, err) ? plan : NULL;
     if (plan)
         err_format(err, ERR_BROKEN, "it is another replay's");
     err_prepend(err, "the plan of %s is not a " REPLAY_SCHEMA " plan", id);
     err->kind = ERR_BROKEN;
     return NULL;
+}
+
+replay_plan_t *replay_plan_read(arena_t *arena, db_t *db, const char *id, err_t *err)
+{
+    store_replay_t stored;
+    return store_replay_read(db, arena, id, &stored, err) ? replay_plan_of(arena, id, &stored, err) : NULL;
 }
 
 bool replay_seqs_have(const replay_seqs_t *seqs, size_t seq)

@@ -29,6 +29,10 @@ typedef enum {
     REPLAY_TREES_DIFFER,
 } replay_trees_t;
 
+/* Takes an item out of a LIST. Those after it keep their order. */
+#define REPLAY_TAKE_OUT(list, place)                                                                                   \
+    memmove((list)->items + (place), (list)->items + (place) + 1, (--(list)->count - (place)) * sizeof(*(list)->items))
+
 typedef LIST(size_t) replay_seqs_t;
 typedef LIST(json_t *) replay_differences_t;
 
@@ -103,6 +107,16 @@ typedef struct {
 
 typedef LIST(const replay_plan_t *) replay_plans_t;
 
+/* What tells a plan that is in use from the stored one, so that a save need write only the difference. */
+typedef struct {
+    replay_plan_t plan;   /* a shallow copy as of the last save. Of its lists, only the counts hold */
+    replay_link_t *links; /* they change in place, so they are copied */
+    /* The saved items that were taken out since: by their places as the list then stood, and by their steps. */
+    replay_seqs_t dropped_forgiven, dropped_passed;
+    json_t *repeated; /* the keys that were added since; may be NULL */
+    size_t room;      /* for how many bytes of changes; then the whole plan is written again */
+} replay_saved_t;
+
 typedef struct {
     const char *folder; /* of the tape */
     bool in_data;       /* it is the data folder's own, so the plan holds wherever that is moved */
@@ -122,7 +136,20 @@ replay_plan_t *replay_plan_new(arena_t *arena, const replay_options_t *options, 
 
 const char *replay_plan_folder(arena_t *arena, const char *data, const replay_plan_t *plan); /* of its tape */
 bool replay_plan_write(db_t *db, const replay_plan_t *plan, err_t *err);
+replay_plan_t *replay_plan_of(arena_t *arena, const char *id, const store_replay_t *stored, err_t *err);
 replay_plan_t *replay_plan_read(arena_t *arena, db_t *db, const char *id, err_t *err);
+
+/* plan_changes.c */
+void replay_plan_mark_saved(replay_saved_t *saved, const replay_plan_t *plan);
+void replay_plan_free_saved(replay_saved_t *saved);
+bool replay_plan_save(db_t *db, replay_plan_t *plan, replay_saved_t *saved, err_t *err);
+void replay_plan_drop_forgiven(arena_t *arena, replay_plan_t *plan, replay_saved_t *saved, size_t place);
+void replay_plan_drop_passed(arena_t *arena, replay_plan_t *plan, replay_saved_t *saved, size_t seq);
+size_t replay_plan_unpass(replay_private_t *private, size_t seq); /* the place that it had in `passed`, or SIZE_MAX */
+/* Makes those of the stored changes that follow the plan's revision. */
+bool replay_plan_catch_up(arena_t *arena, replay_plan_t *plan, const str_list_t *changes, err_t *err);
+/* For how many bytes of changes a plan has room, once these are stored. */
+size_t replay_plan_room(size_t room, const store_replay_t *stored);
 
 bool replay_seqs_have(const replay_seqs_t *seqs, size_t seq);
 size_t replay_difference_seq(const json_t *difference); /* 0 for NULL */
@@ -132,4 +159,7 @@ replay_plan_t *replay_plan_parse(arena_t *arena, const json_t *stored, err_t *er
 replay_plan_t *replay_plan_copy(arena_t *arena, const replay_plan_t *plan);
 json_t *replay_plan_stored(arena_t *arena, const replay_plan_t *plan);
 json_t *replay_plan_shown(arena_t *arena, const replay_plan_t *plan); /* without its private part */
+/* A change has the form of a plan, with only the fields that differ, and in each list only what is new. */
+json_t *replay_plan_change(arena_t *arena, const replay_plan_t *plan, const replay_saved_t *saved);
+bool replay_plan_apply(arena_t *arena, replay_plan_t *plan, const json_t *change, err_t *err);
 bool replay_mode_named(str_t name, replay_mode_t *mode);

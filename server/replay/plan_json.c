@@ -217,15 +217,13 @@ static bool read_fields(arena_t *arena, const field_t *field, const json_t *obje
     return true;
 }
 
-static bool read_private(arena_t *arena, const json_t *object, replay_private_t *private, err_t *err)
+/* The members of `private` that no table can describe, but for the links. */
+static bool read_passed_and_trees(arena_t *arena, const json_t *object, replay_private_t *private, err_t *err)
 {
-    const json_t *passed = json_get(object, "passed"), *links = json_get(object, "links"),
-                 *trees = json_get(object, "trees_equal");
-    if (!json_is(object, JSON_OBJECT))
-        return refuse("private", err);
-    private->trees = !trees                     ? REPLAY_TREES_UNKNOWN
-                     : trees->type == JSON_TRUE ? REPLAY_TREES_EQUAL
-                                                : REPLAY_TREES_DIFFER;
+    const json_t *passed = json_get(object, "passed"), *trees = json_get(object, "trees_equal");
+    replay_trees_t *known = &private->trees;
+    if (trees)
+        *known = trees->type == JSON_TRUE ? REPLAY_TREES_EQUAL : REPLAY_TREES_DIFFER;
     for (size_t i = 0; i < json_count(passed); i++) {
         int64_t seq;
         if (passed->type != JSON_OBJECT || !str_to_int(passed->members[i].key, &seq) || seq < 1)
@@ -233,13 +231,22 @@ static bool read_private(arena_t *arena, const json_t *object, replay_private_t 
         LIST_PUSH(arena, &private->passed,
                   (replay_passed_t){(size_t)seq, json_is(passed->members[i].value, JSON_TRUE)});
     }
+    return true;
+}
+
+static bool read_private(arena_t *arena, const json_t *object, replay_private_t *private, err_t *err)
+{
+    const json_t *links = json_get(object, "links");
+    if (!json_is(object, JSON_OBJECT))
+        return refuse("private", err);
     for (size_t i = 0; i < json_count(links); i++) {
         replay_link_t link = {0};
         if (!read_fields(arena, link_fields, json_at(links, i), &link, err))
             return false;
         LIST_PUSH(arena, &private->links, link);
     }
-    return read_fields(arena, private_fields, object, private, err);
+    return read_passed_and_trees(arena, object, private, err) &&
+           read_fields(arena, private_fields, object, private, err);
 }
 
 replay_plan_t *replay_plan_parse(arena_t *arena, const json_t *stored, err_t *err)
@@ -263,17 +270,17 @@ static json_t *word_at(arena_t *arena, const char *words, unsigned place)
     return word.len > 0 ? json_string_ref(arena, word) : json_null(arena);
 }
 
-static json_t *list_json(arena_t *arena, field_type_t type, const void *member)
+static json_t *list_json(arena_t *arena, field_type_t type, const void *member, size_t from)
 {
     const str_list_t *texts = member;
     const replay_seqs_t *seqs = member;
     const replay_differences_t *differences = member;
     json_t *list = json_array(arena);
-    for (size_t i = 0; type == FIELD_TEXTS && i < texts->count; i++)
+    for (size_t i = from; type == FIELD_TEXTS && i < texts->count; i++)
         json_push(arena, list, json_string_ref(arena, texts->items[i]));
-    for (size_t i = 0; type == FIELD_SEQS && i < seqs->count; i++)
+    for (size_t i = from; type == FIELD_SEQS && i < seqs->count; i++)
         json_push(arena, list, json_int(arena, (int64_t)seqs->items[i]));
-    for (size_t i = 0; type == FIELD_DIFFERENCES && i < differences->count; i++)
+    for (size_t i = from; type == FIELD_DIFFERENCES && i < differences->count; i++)
         json_push(arena, list, differences->items[i]);
     return list;
 }
@@ -306,7 +313,7 @@ static json_t *value_json(arena_t *arena, const field_t *field, const void *memb
         *is_set = *(json_t *const *)member != NULL;
         return *is_set ? *(json_t *const *)member : json_null(arena);
     default:
-        list = list_json(arena, field->type, member);
+        list = list_json(arena, field->type, member, 0);
         *is_set = list->count > 0;
         return list;
     }
@@ -324,16 +331,21 @@ static json_t *fields_json(arena_t *arena, const field_t *field, const void *own
     return object;
 }
 
-static json_t *private_json(arena_t *arena, const replay_private_t *private, const json_t *stored)
+static void set_passed(arena_t *arena, json_t *object, const replay_private_t *private, size_t from)
 {
-    json_t *object = fields_json(arena, private_fields, private, stored), *passed = json_object(arena),
-           *links = json_array(arena);
-    for (size_t i = 0; i < private->passed.count; i++)
+    json_t *passed = json_object(arena);
+    for (size_t i = from; i < private->passed.count; i++)
         json_set(arena, passed, arena_printf(arena, "%zu", private->passed.items[i].seq),
                  json_bool(arena, private->passed.items[i].may_repeat));
+    json_set(arena, object, "passed", passed->count > 0 ? passed : NULL);
+}
+
+static json_t *private_json(arena_t *arena, const replay_private_t *private, const json_t *stored)
+{
+    json_t *object = fields_json(arena, private_fields, private, stored), *links = json_array(arena);
+    set_passed(arena, object, private, 0);
     for (size_t i = 0; i < private->links.count; i++)
         json_push(arena, links, fields_json(arena, link_fields, &private->links.items[i], NULL));
-    json_set(arena, object, "passed", passed->count > 0 ? passed : NULL);
     json_set(arena, object, "links", links->count > 0 ? links : NULL);
     json_set(arena, object, "trees_equal",
              private->trees == REPLAY_TREES_UNKNOWN ? NULL : json_bool(arena, private->trees == REPLAY_TREES_EQUAL));
@@ -368,4 +380,123 @@ replay_plan_t *replay_plan_copy(arena_t *arena, const replay_plan_t *plan)
     const json_t *stored = json_copy(arena, replay_plan_stored(&scratch, plan));
     arena_free(&scratch);
     return replay_plan_parse(arena, stored, &(err_t){0});
+}
+
+/* ---- Changes ---- */
+
+/* It is 0 for a list. */
+static size_t size_of(field_type_t type)
+{
+    static const size_t sizes[FIELD_DIFFERENCES + 1] = {
+        [FIELD_TEXT] = sizeof(C_TEXT), [FIELD_COUNT] = sizeof(C_COUNT), [FIELD_STEP] = sizeof(C_STEP),
+        [FIELD_TIME] = sizeof(C_TIME), [FIELD_FLAG] = sizeof(C_FLAG),   [FIELD_WORD_FLAG] = sizeof(C_WORD_FLAG),
+        [FIELD_WORD] = sizeof(C_WORD), [FIELD_OBJECT] = sizeof(void *), [FIELD_ARRAY] = sizeof(void *)};
+    return sizes[type];
+}
+
+static size_t count_of(field_type_t type, const void *list)
+{
+    return type == FIELD_TEXTS  ? ((const str_list_t *)list)->count
+           : type == FIELD_SEQS ? ((const replay_seqs_t *)list)->count
+                                : ((const replay_differences_t *)list)->count;
+}
+
+/* A text or an object is replaced and never edited, so its address shows whether it changed. */
+static json_t *changed_fields(arena_t *arena, const field_t *field, const void *owner, const void *saved)
+{
+    json_t *object = json_object(arena);
+    for (; field->name; field++) {
+        const char *now = (const char *)owner + field->offset, *was = (const char *)saved + field->offset;
+        size_t size = size_of(field->type);
+        if (size > 0 && memcmp(now, was, size) != 0)
+            json_set(arena, object, field->name, value_json(arena, field, now, &(bool){false}));
+        else if (size == 0 && count_of(field->type, now) > count_of(field->type, was))
+            json_set(arena, object, field->name, list_json(arena, field->type, now, count_of(field->type, was)));
+    }
+    return object;
+}
+
+static json_t *changed_private(arena_t *arena, const replay_private_t *now, const replay_saved_t *saved)
+{
+    const replay_private_t *was = &saved->plan.private;
+    json_t *change = changed_fields(arena, private_fields, now, was), *links = json_array(arena);
+    json_set(arena, change, "repeated", saved->repeated);
+    if (now->trees != was->trees)
+        json_set(arena, change, "trees_equal", json_bool(arena, now->trees == REPLAY_TREES_EQUAL));
+    for (size_t i = 0; i < now->links.count; i++) {
+        if (i < was->links.count && memcmp(&now->links.items[i], &saved->links[i], sizeof *saved->links) == 0)
+            continue;
+        json_t *link = json_push(arena, links, fields_json(arena, link_fields, &now->links.items[i], NULL));
+        json_set(arena, link, "place", json_int(arena, (int64_t)i));
+    }
+    json_set(arena, change, "links", links->count > 0 ? links : NULL);
+    set_passed(arena, change, now, was->passed.count);
+    if (saved->dropped_passed.count > 0)
+        json_set(arena, change, "dropped_passed", list_json(arena, FIELD_SEQS, &saved->dropped_passed, 0));
+    return change;
+}
+
+json_t *replay_plan_change(arena_t *arena, const replay_plan_t *plan, const replay_saved_t *saved)
+{
+    json_t *change = changed_fields(arena, shown_fields, plan, &saved->plan);
+    json_set(arena, change, "private", changed_private(arena, &plan->private, saved));
+    if (plan->placeholders_unknown != saved->plan.placeholders_unknown)
+        json_set(arena, change, "placeholders_compared", json_bool(arena, false));
+    if (saved->dropped_forgiven.count > 0)
+        json_set(arena, change, "dropped_forgiven", list_json(arena, FIELD_SEQS, &saved->dropped_forgiven, 0));
+    return change;
+}
+
+static bool apply_fields(arena_t *arena, const field_t *field, const json_t *change, void *owner, err_t *err)
+{
+    for (; field->name; field++) {
+        json_t *value = json_get(change, field->name);
+        char *member = (char *)owner + field->offset;
+        if (json_is(value, JSON_NULL) && field->presence != REQUIRED)
+            memset(member, 0, size_of(field->type));
+        else if (value && !read_value(arena, field, value, member))
+            return refuse(field->name, err);
+    }
+    return true;
+}
+
+static bool apply_private(arena_t *arena, replay_private_t *private, const json_t *change, err_t *err)
+{
+    const json_t *dropped = json_get(change, "dropped_passed"), *links = json_get(change, "links");
+    json_t *repeated = private->repeated;
+    size_t place;
+    for (size_t i = 0; i < json_count(dropped); i++) {
+        if (!read_count(json_at(dropped, i), &place))
+            return refuse("dropped_passed", err);
+        replay_plan_unpass(private, place);
+    }
+    for (size_t i = 0; i < json_count(links); i++) {
+        if (!read_count(json_get(json_at(links, i), "place"), &place) || place > private->links.count)
+            return refuse("links", err);
+        if (place == private->links.count)
+            LIST_PUSH(arena, &private->links, (replay_link_t){0});
+        if (!read_fields(arena, link_fields, json_at(links, i), &private->links.items[place], err))
+            return false;
+    }
+    if (!read_passed_and_trees(arena, change, private, err) ||
+        !apply_fields(arena, private_fields, change, private, err))
+        return false;
+    const json_t *added = repeated && private->repeated != repeated ? private->repeated : NULL;
+    for (size_t i = 0; i < json_count(added); i++)
+        json_set_str(arena, repeated, added->members[i].key, added->members[i].value);
+    private->repeated = repeated ? repeated : private->repeated;
+    return true;
+}
+
+bool replay_plan_apply(arena_t *arena, replay_plan_t *plan, const json_t *change, err_t *err)
+{
+    const json_t *dropped = json_get(change, "dropped_forgiven");
+    for (size_t i = 0, place; i < json_count(dropped); i++) {
+        if (!read_count(json_at(dropped, i), &place) || place >= plan->forgiven.count)
+            return refuse("dropped_forgiven", err);
+        REPLAY_TAKE_OUT(&plan->forgiven, place);
+    }
+    plan->placeholders_unknown |= json_is(json_get(change, "placeholders_compared"), JSON_FALSE);
+    return apply_fields(arena, shown_fields, change, plan, err) &&
+           apply_private(arena, &plan->private, json_get(change, "private"), err);
 }

@@ -146,10 +146,8 @@ static void set_passed_over(replay_t *replay, step_t *step, bool passed_over)
 {
     replay_private_t *private = &replay->plan.private;
     private->passed_over = private->passed_over + passed_over - step->passed_over;
-    for (size_t i = 0; step->passed_over && i < private->passed.count; i++) {
-        if (private->passed.items[i].seq == step->step.seq)
-        private->passed.items[i] = private->passed.items[--private->passed.count];
-    }
+    if (step->passed_over)
+        replay_plan_drop_passed(&replay->arena, &replay->plan, &replay->saved, step->step.seq);
     if (passed_over)
         LIST_PUSH(&replay->arena, &private->passed, (replay_passed_t){step->step.seq, step->may_repeat});
     step->passed_over = passed_over;

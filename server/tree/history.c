@@ -192,7 +192,7 @@ static bool keep_new_objects(const history_keeper_t *keeping, const state_files_
     text = buf_finish(&candidates, arena);
     bool ok = (!was_packed || !fs_exists(made) || fs_read(arena, made, MAX_STATE_BYTES, &known, keeping->err)) &&
               (text.len == 0 || read_made(keeping, text, known, &rows)) &&
-              notes_append(made, buf_str(&rows), keeping->err);
+              fs_append(made, buf_str(&rows), keeping->err);
     buf_free(&rows);
     return ok;
 }

@@ -2,9 +2,6 @@
 
 #include "base/fs.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #define NOTES TREE_LOCAL "/notes.json"
 #define MAX_NOTES_BYTES ((size_t)64 << 20)
 
@@ -67,13 +64,4 @@ bool notes_write(arena_t *arena, const char *folder, const tree_notes_t *notes, 
     json_set(arena, kept, "git_stamp", json_cstr(arena, notes->git_stamp));
     json_set(arena, kept, "config_stamp", json_cstr(arena, notes->config_stamp));
     return fs_write(fs_join(arena, folder, NOTES), json_text(arena, kept), 0, err);
-}
-
-bool notes_append(const char *path, str_t text, err_t *err)
-{
-    int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
-    bool ok = (fd >= 0 && fs_write_fd(fd, text)) || err_errno(err, "cannot write %s", path);
-    if (fd >= 0)
-        close(fd);
-    return ok;
 }

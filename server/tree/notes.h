@@ -23,6 +23,3 @@ typedef struct {
 
 bool notes_read(arena_t *arena, const char *folder, tree_notes_t *notes, err_t *err);
 bool notes_write(arena_t *arena, const char *folder, const tree_notes_t *notes, err_t *err);
-
-/* Adds to the end of a file, which is made if need be. */
-bool notes_append(const char *path, str_t text, err_t *err);

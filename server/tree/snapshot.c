@@ -263,7 +263,7 @@ static bool keep_times(arena_t *arena, const tree_t *tree, const str_list_t *nam
         buf_add_char(&lines, '\n');
     }
     str_t text = buf_finish(&lines, arena);
-    return text.len == 0 || notes_append(fs_join(arena, tree->folder, TREE_TIMES), text, err);
+    return text.len == 0 || fs_append(fs_join(arena, tree->folder, TREE_TIMES), text, err);
 }
 
 static const char *snapshot_again(arena_t *arena, const tree_t *tree, json_t **state, err_t *err)
