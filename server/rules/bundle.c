@@ -4,6 +4,7 @@
 #include "base/fs.h"
 #include "base/mem.h"
 #include "rules/declaration.h"
+#include "rules/precompiled.h"
 
 #define DIGEST_PREFIX "sha256:"
 #define DIGEST_DIGITS 64
@@ -49,6 +50,7 @@ static bool build(rules_bundle_t *bundle, str_t wanted_digest, err_t *err)
     bundle->rules.digest = sources_digest(&bundle->arena, &bundle->sources);
     if (wanted_digest.ptr && !str_is(wanted_digest, bundle->rules.digest))
         return err_set(err, ERR_BROKEN, "its files were changed: their digest is %s", bundle->rules.digest);
+    bundle->is_as_built = precompiled_attach(&bundle->sources);
     arena_t scratch = {0};
     declarations_t declarations = {0};
     bool ok = declarations_read(bundle, &scratch, &declarations, err) && declarations_link(bundle, &declarations, err);

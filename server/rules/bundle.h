@@ -20,6 +20,7 @@ struct rules_bundle {
     atomic_size_t references;
     arena_t arena;
     sources_t sources;
+    bool is_as_built; /* its sources are the shipped ones, with nothing changed or added */
     rules_t rules;
     LIST(pattern_t *) patterns;
     LIST(function_place_t) functions; /* a rules_function_t is a place here, from 1 */

@@ -134,7 +134,8 @@ pattern_t *reader_compile(reader_t *reader, str_t source)
     LIST_PUSH(reader->arena, &reader->bundle->patterns, pattern);
     if (pattern_may_match_empty(pattern))
         reader_refuse(reader, "`%s` can match the empty string; make it need at least one character", reader->key);
-    if (backtracks_without_end(pattern, source))
+    /* The shipped patterns are probed whenever any other file is loaded with them, as the tests do. */
+    if (!reader->bundle->is_as_built && backtracks_without_end(pattern, source))
         reader_refuse(reader, "`%s` backtracks without end; avoid a repeat inside a repeat, as in (a+)+", reader->key);
     return pattern;
 }

@@ -14,7 +14,7 @@ typedef struct {
     const char *path; /* for messages */
     str_t text;       /* UTF-8, with no BOM, and LF for every line end */
     bool from_site;
-    str_t bytecode; /* made from `text` while the bundle loads, and never read from a file */
+    str_t bytecode; /* made from `text` by the build or while the bundle loads, and never read from a file */
 } source_t;
 
 /* The tree's files by name, then the site's. */

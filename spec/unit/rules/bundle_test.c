@@ -1,5 +1,6 @@
 #include "base/fs.h"
 #include "fixture.h"
+#include "rules/precompiled.h"
 
 #define TICKET "{ name = 'ticket-id', pattern = [[\\bTCK-[0-9A-F]{8}\\b]], placeholder = 'ticket', numbered = true }"
 #define RULE(name, more) "{ name = '" name "', pattern = 'x', placeholder = 'x', " more " },"
@@ -35,6 +36,38 @@ static void the_shipped_tree_loads(void **state)
     fixture.bundle = rules_load(SOURCE_DIR "/lua", NULL, &fixture.err);
     assert_ok(fixture.bundle, &fixture.err);
     assert_true(rules_of(fixture.bundle)->providers.count >= 3);
+}
+
+static void the_build_has_compiled_every_shipped_file(void **state)
+{
+    (void)state;
+    sources_t sources = {0};
+    assert_ok(sources_read(&fixture.arena, SOURCE_DIR "/lua", false, &sources, &fixture.err), &fixture.err);
+    assert_true(precompiled_attach(&sources));
+}
+
+static void with_a_site_every_pattern_is_probed(void **state)
+{
+    (void)state;
+    fixture_write("site/normalize/ticket.lua", "return " TICKET);
+    fixture.bundle = rules_load(SOURCE_DIR "/lua", fixture_path("site"), &fixture.err);
+    assert_ok(fixture.bundle, &fixture.err);
+    fixture_write("site/normalize/ticket.lua", "return { name = 'slow', pattern = '(a+)+$', placeholder = 'x' }");
+    assert_null(rules_load(SOURCE_DIR "/lua", fixture_path("site"), &fixture.err));
+    assert_non_null(strstr(fixture.err.message, "backtracks without end"));
+}
+
+static void a_changed_or_moved_file_does_not_get_the_builds_bytecode(void **state)
+{
+    (void)state;
+    sources_t sources = {0};
+    assert_ok(sources_read(&fixture.arena, SOURCE_DIR "/lua", false, &sources, &fixture.err), &fixture.err);
+    sources.items[0].text = STR("return {}");
+    sources.items[1].text = sources.items[2].text;
+    assert_false(precompiled_attach(&sources));
+    assert_null(sources.items[0].bytecode.ptr);
+    assert_null(sources.items[1].bytecode.ptr);
+    assert_non_null(sources.items[2].bytecode.ptr);
 }
 
 static void a_bad_declaration_is_refused_with_its_file_and_line(void **state)
@@ -209,6 +242,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(the_shipped_tree_loads),
+        FIXTURE_TEST(the_build_has_compiled_every_shipped_file),
+        FIXTURE_TEST(with_a_site_every_pattern_is_probed),
+        FIXTURE_TEST(a_changed_or_moved_file_does_not_get_the_builds_bytecode),
         FIXTURE_TEST(a_bad_declaration_is_refused_with_its_file_and_line),
         FIXTURE_TEST(a_file_that_would_do_nothing_is_refused),
         FIXTURE_TEST(order_is_priority_then_site_then_file_then_place),
