@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -197,6 +199,16 @@ bool fs_make_folder(const char *path, err_t *err)
     }
     err_format_errno(err, "cannot make the folder %s", path);
     return fs_is_folder(path);
+}
+
+void fs_spread_folders(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), flags = 0;
+    if (fd < 0)
+        return;
+    if (ioctl(fd, FS_IOC_GETFLAGS, &flags) == 0 && !(flags & FS_TOPDIR_FL))
+        ioctl(fd, FS_IOC_SETFLAGS, &(int){flags | FS_TOPDIR_FL});
+    close(fd);
 }
 
 static int by_name(const void *a, const void *b)

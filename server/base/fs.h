@@ -43,6 +43,10 @@ bool fs_sync(const char *path, err_t *err);
 /* With its parents. */
 bool fs_make_folder(const char *path, err_t *err);
 
+/* Tells the file system that the folders in this one are unrelated, as `chattr +T` does. One with no such hint, or a
+ * folder that is not ours, stays as it is. */
+void fs_spread_folders(const char *path);
+
 /* The names in a folder, sorted, each followed by a NUL. */
 bool fs_list(arena_t *arena, const char *path, str_list_t *names, err_t *err);
 

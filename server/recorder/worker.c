@@ -7,6 +7,7 @@
  *
  * Calls that wait to be recorded share `recording.queue`. A run that holds more than a small part of it is heavy. Heavy
  * runs are slowed first and can never fill it, so a run that is stuck costs the others neither a wait nor a gap. */
+#include "base/fs.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
@@ -152,6 +153,18 @@ static size_t choose_width(const recorder_t *recorder)
     return (size_t)(count < least ? least : count > MAX_WIDTH ? MAX_WIDTH : count);
 }
 
+/* Left alone, ext4 takes all runs' files from the same groups of inodes. Without a journal it then passes over every
+ * inode that was freed there in the last minutes, for each new file, which can cost more than the rest of a step. */
+static void spread_runs(const node_t *node)
+{
+    arena_t arena = {0};
+    const char *folder = fs_join(&arena, db_data(node->db), "tapes");
+    /* If it cannot be made, the first step says so. */
+    if (fs_make_folder(folder, &(err_t){0}))
+        fs_spread_folders(folder);
+    arena_free(&arena);
+}
+
 recorder_t *recorder_open(fleet_t *fleet, today_t *today, recorder_hooks_t hooks)
 {
     recorder_t *recorder = NEW(recorder_t);
@@ -180,6 +193,8 @@ recorder_t *recorder_open(fleet_t *fleet, today_t *today, recorder_hooks_t hooks
     /* A node cannot ask another for its indexes. */
     if (!fleet->others_finish_runs)
         recorder->late_indexes = late_indexes_start(recorder->journal, recorder->queues);
+    if (fleet->has_one_data_folder)
+        spread_runs(fleet->node);
     return recorder;
 }
 
