@@ -9,6 +9,7 @@
 
 #define FIRST_BLOCK 1024
 #define LARGEST_BLOCK (256 * 1024)
+#define LARGEST_SHARED (LARGEST_BLOCK / 8) /* a larger allocation has a block to itself */
 #define ALIGNMENT alignof(max_align_t)
 
 /* Under ASan a gap follows each allocation, so that an overrun is caught as it would be on the heap. */
@@ -21,12 +22,13 @@
 struct arena_block {
     struct arena_block *older;
     size_t size;
+    void *memory; /* what to free: the block itself, or the buffer at whose end it lies */
     alignas(max_align_t) char bytes[];
 };
 
-static char *link_block(arena_t *arena, struct arena_block *block, size_t size)
+static char *link_block(arena_t *arena, struct arena_block *block, void *memory, size_t size)
 {
-    *block = (struct arena_block){.older = arena->blocks, .size = size};
+    *block = (struct arena_block){.older = arena->blocks, .size = size, .memory = memory};
     arena->blocks = block;
     arena->bytes += size;
     return block->bytes;
@@ -34,7 +36,8 @@ static char *link_block(arena_t *arena, struct arena_block *block, size_t size)
 
 static char *add_block(arena_t *arena, size_t size)
 {
-    return link_block(arena, mem_alloc(size > SIZE_MAX / 2 ? SIZE_MAX / 2 : sizeof(struct arena_block) + size), size);
+    struct arena_block *block = mem_alloc(size > SIZE_MAX / 2 ? SIZE_MAX / 2 : sizeof *block + size);
+    return link_block(arena, block, block, size);
 }
 
 static void fill_from(arena_t *arena, char *bytes, size_t size)
@@ -46,7 +49,7 @@ static void fill_from(arena_t *arena, char *bytes, size_t size)
 
 void *arena_alloc(arena_t *arena, size_t size)
 {
-    if (size > LARGEST_BLOCK / 8)
+    if (size > LARGEST_SHARED)
         return add_block(arena, size);
     size_t taken = (size + GUARD + ALIGNMENT - 1) & ~(ALIGNMENT - 1);
     if (!arena->next || (size_t)(arena->end - arena->next) < taken) {
@@ -64,7 +67,7 @@ void *arena_alloc(arena_t *arena, size_t size)
 static size_t array_size(size_t count, size_t size)
 {
     size_t total;
-    return __builtin_mul_overflow(count, size, &total) ? SIZE_MAX : total;
+    return __builtin_mul_overflow(count, size, &total) ? PTRDIFF_MAX : total;
 }
 
 void *arena_zeroed(arena_t *arena, size_t count, size_t size)
@@ -99,18 +102,19 @@ str_t arena_str(arena_t *arena, str_t text)
 
 str_t buf_finish(buf_t *buf, arena_t *arena)
 {
-    if (buf->len <= LARGEST_BLOCK) {
+    if (buf->len <= LARGEST_SHARED) {
         str_t text = arena_str(arena, buf_str(buf));
         buf_free(buf);
         return text;
     }
-    /* A large buffer becomes a block where it lies, so that its text is never held twice. */
-    size_t len = buf->len;
-    struct arena_block *block = mem_resize(buf->ptr, sizeof *block + len + 1, 1);
+    /* A large buffer becomes a block where it lies, so that its text is neither copied nor held twice. */
+    size_t len = buf->len, padded = (len + 1 + GUARD + ALIGNMENT - 1) & ~(ALIGNMENT - 1);
+    char *text = mem_resize(buf->ptr, padded + sizeof(struct arena_block), 1);
     *buf = (buf_t){0};
-    memmove(block->bytes, block, len);
-    block->bytes[len] = '\0';
-    return (str_t){link_block(arena, block, len + 1), len};
+    text[len] = '\0';
+    ASAN_POISON_MEMORY_REGION(text + len + 1, padded - len - 1);
+    link_block(arena, (struct arena_block *)(text + padded), text, len + 1);
+    return (str_t){text, len};
 }
 
 char *arena_vprintf(arena_t *arena, const char *format, va_list args)
@@ -144,10 +148,10 @@ void arena_reset(arena_t *arena)
     struct arena_block *kept = NULL;
     for (struct arena_block *block = arena->blocks, *older; block; block = older) {
         older = block->older;
-        if (!kept && block->bytes + block->size == arena->end)
+        if (!kept && block->memory == block && block->bytes + block->size == arena->end)
             kept = block;
         else
-            free(block);
+            free(block->memory);
     }
     *arena = (arena_t){.blocks = kept};
     if (!kept)
@@ -164,7 +168,7 @@ void arena_free(arena_t *arena)
     *arena = (arena_t){0};
     for (struct arena_block *older; block; block = older) {
         older = block->older;
-        free(block);
+        free(block->memory);
     }
 }
 

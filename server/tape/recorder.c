@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #define LISTED_GAPS 1000 /* past that, the last one gets a `count` */
+#define MAX_RESERVED_BYTES ((size_t)256 << 10)
 
 void tape_recorder_add_gap(tape_recorder_t *recorder, const char *reason, size_t count)
 {
@@ -331,6 +332,15 @@ static bool is_readable(arena_t *arena, str_t text, err_t *err)
     return text.len <= 2 * (size_t)JSON_MAX_VALUES || json_parse(arena, text, err) || err_wrap(err, "the entry");
 }
 
+/* A run's entries are of much the same size, and a buffer that starts with room for one is not moved as it fills. */
+static str_t entry_text(const tape_chain_t *chain, arena_t *arena, const json_t *entry)
+{
+    buf_t out = {0};
+    buf_reserve(&out, MIN(chain->bytes / MAX(chain->steps, 1) * 5 / 4, MAX_RESERVED_BYTES));
+    json_write(&out, entry);
+    return buf_finish(&out, arena);
+}
+
 static bool write_next_entry(tape_recorder_t *recorder, void *context, err_t *err)
 {
     writing_t *writing = context;
@@ -347,7 +357,7 @@ static bool write_next_entry(tape_recorder_t *recorder, void *context, err_t *er
                                            &writing->midstate, err);
     if (!writing->entry)
         return false;
-    writing->text = json_text(arena, writing->entry);
+    writing->text = entry_text(&recorder->chain, arena, writing->entry);
     return is_readable(arena, writing->text, err) &&
            recorder->storage->write_entry(recorder, arena, writing->entry, writing->text, err);
 }
