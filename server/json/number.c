@@ -20,6 +20,23 @@ static void shortest_digits(double value, char text[32])
     snprintf(text, 32, "%.16e", value);
 }
 
+/* Every step has several times, in thousandths of a second. A number of at most 15 digits has no shorter spelling. */
+static str_t spell_thousandths(char room[JSON_DOUBLE_BYTES], double value)
+{
+    if (value < 0.001 || value >= 1e12 || round(value * 1000) / 1000 != value)
+        return STR_NONE;
+    char *end = room + JSON_DOUBLE_BYTES - 1, *start = end;
+    for (int64_t rest = (int64_t)round(value * 1000), place = 0; rest > 0 || place < 4; rest /= 10, place++) {
+        if (place == 3)
+            *--start = '.';
+        *--start = (char)('0' + rest % 10);
+    }
+    while (end[-1] == '0' && end[-2] != '.')
+        end--;
+    *end = '\0';
+    return (str_t){start, (size_t)(end - start)};
+}
+
 str_t json_spell_double(char room[JSON_DOUBLE_BYTES], double value)
 {
     if (isnan(value))
@@ -28,6 +45,9 @@ str_t json_spell_double(char room[JSON_DOUBLE_BYTES], double value)
         return value > 0 ? STR("Infinity") : STR("-Infinity");
     if (value == 0)
         return signbit(value) ? STR("-0.0") : STR("0.0");
+    str_t thousandths = spell_thousandths(room, value);
+    if (thousandths.ptr)
+        return thousandths;
 
     char text[32], digits[32];
     shortest_digits(fabs(value), text);

@@ -110,6 +110,19 @@ static void every_double_reads_back_as_itself(void **state)
     }
 }
 
+static void thousandths_are_spelled_with_no_needless_digit(void **state)
+{
+    (void)state;
+    for (int round = 0; round < 5000; round++) {
+        uint64_t thousandths = 1 + draw((uint64_t)1 << (1 + draw(49)));
+        char *spelled =
+            arena_printf(&scratch, "%llu.%03d", (unsigned long long)(thousandths / 1000), (int)(thousandths % 1000));
+        for (char *last = strchr(spelled, '\0') - 1; *last == '0' && last[-1] != '.'; last--)
+            *last = '\0';
+        assert_json(json_double(&scratch, (double)thousandths / 1000), spelled);
+    }
+}
+
 static void only_an_integer_that_fits_is_one(void **state)
 {
     (void)state;
@@ -131,6 +144,7 @@ int main(void)
         SCRATCH_TEST(a_change_to_a_copy_leaves_the_original),
         SCRATCH_TEST(numbers_have_one_spelling),
         SCRATCH_TEST(every_double_reads_back_as_itself),
+        SCRATCH_TEST(thousandths_are_spelled_with_no_needless_digit),
         SCRATCH_TEST(only_an_integer_that_fits_is_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
