@@ -82,6 +82,7 @@
 ---@field at tapegate.Paths In the request's body.
 ---@field drop? true
 ---@field shape? fun(value: tapegate.Json): tapegate.Json What to keep in its place, or nil to leave it.
+---@field having? string A path in the value. `shape` is called only for a value that has something there.
 
 ---Names the list that grows from call to call. The first rule that applies is used.
 ---@class tapegate.Delta: tapegate.Rule

@@ -51,6 +51,7 @@ return {
     description = "Stores a message that is one plain text block as that text",
     api = { "anthropic-messages", "openai-chat" },
     at = "messages.*.content",
+    having = "0.text",
     shape = lone_text,
   },
   {

@@ -12,7 +12,7 @@ static bool reshape(rules_bundle_t *bundle, const rules_shape_t *rule, str_t pat
         json_place_t place = places.items[i];
         const json_t *argument = place.value;
         json_t *result = NULL;
-        if (!place.parent)
+        if (!place.parent || (rule->having.ptr && !json_path_get(place.value, rule->having)))
             continue;
         if (!rules_call(bundle, &rule->head, rule->shape, &argument, 1, arena, &result, err))
             return false;

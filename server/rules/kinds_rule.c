@@ -95,6 +95,7 @@ static const field_t shape_fields[] = {
     FIELD("at", field_paths, shape.at, FIELD_REQUIRED),
     FIELD("drop", field_true, shape.drop, FIELD_OPTIONAL),
     FIELD("shape", field_function, shape.shape, FIELD_OPTIONAL),
+    FIELD("having", field_path, shape.having, FIELD_OPTIONAL),
     {0},
 };
 
@@ -157,6 +158,8 @@ static void finish_shape(reader_t *reader)
     const rules_shape_t *rule = &reader->declaration->shape;
     if (rule->at.count == 0)
         reader_refuse(reader, "`at` must name at least one path");
+    if (rule->having.ptr && rule->drop)
+        reader_refuse(reader, "`having` is for a rule that has a `shape` function, not `drop`");
 }
 
 static void finish_delta(reader_t *reader)

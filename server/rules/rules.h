@@ -48,6 +48,7 @@ typedef struct {
     str_list_t at; /* in the request's body */
     bool drop;
     rules_function_t shape; /* value -> what to keep in its place, or nil to leave it */
+    str_t having;           /* if given, `shape` is called only for a value in which this path names something */
 } rules_shape_t;
 
 typedef struct {

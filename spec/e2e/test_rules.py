@@ -91,6 +91,16 @@ class Reloads(Case):
         for rule in ("runaway", "spinner", "hoarder"):
             self.assertIn(rule, server.log)
 
+    def test_a_shape_is_called_only_for_values_that_have_what_it_names(self):
+        self.write(
+            "site/normalize/notes.lua",
+            'return { { name = "note", at = "notes.*", having = "0.text", shape = function() return "shaped" end } }',
+        )
+        grant = self.serve("--site-rules", self.site).grant()
+        others = [[{"image": "a"}, {"text": "b"}], [], "text", {"text": "c"}]
+        grant.call({"messages": [], "notes": [[{"text": "a"}], *others]}).expect(200)
+        self.assertEqual(grant.finish().requests[0]["body"]["notes"], ["shaped", *others])
+
     def test_secrets_and_their_formats_are_always_todays(self):
         self.write("secrets/ANTHROPIC_API_KEY", "made-up-first-key\n")
         server = self.serve("--secrets", self.dir / "secrets", "--site-rules", self.site)

@@ -94,6 +94,8 @@ static void a_bad_declaration_is_refused_with_its_file_and_line(void **state)
         {"{ name = 'b', pattern = '(x', secret = true }", "b: `pattern`: missing closing parenthesis"},
         {"{ name = 'b', pattern = '\\bx', secret = true }", "b: `pattern` holds a backspace"},
         {"{ name = 'b', pattern = '(a+)+$', secret = true }", "b: `pattern` backtracks without end"},
+        {"{ name = 'b', at = 'a', having = 'c', drop = true }",
+         "b: `having` is for a rule that has a `shape` function"},
         {"{ name = 'b', at = 'a..b', drop = true }", "b: `at` must be keys joined by single dots"},
         {"{ name = 'b', list = 'items', lookback = 0 }", "b: `lookback` must be a whole number from 1 to 1024"},
         {"{ name = 'b', loosen = 'b' }", "b: a loosener needs `pattern`, `at` or both"},
