@@ -18,7 +18,7 @@ typedef LIST(json_place_t) json_places_t;
 /* Appends every place that `path` names, in document order. */
 void json_path_find(arena_t *arena, const json_t *root, str_t path, json_places_t *places);
 
-/* The same for many roots and paths, in no particular order. Paths that start alike cost least side by side. */
+/* The same for many roots and paths, path by path. Paths that start alike cost least side by side. */
 void json_paths_find(arena_t *arena, json_t *const *roots, size_t count, const str_list_t *paths,
                      json_places_t *places);
 

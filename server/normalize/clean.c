@@ -241,6 +241,26 @@ static bool clean_events(tape_cleaner_t *cleaner, const json_t *events, bool tru
     return true;
 }
 
+/* An echo has the name of the event before it, and nothing else beside its data. */
+static bool clean_event_texts(tape_cleaner_t *cleaner, const json_t *events, size_t members, err_t *err)
+{
+    const json_t *unedited = NULL;
+    for (size_t i = 0; i < json_count(events); i++) {
+        const json_t *event = json_at(events, i);
+        if (tape_echoes(unedited, event))
+            continue;
+        unedited = event;
+        for (size_t j = 0; j < members; j++) {
+            json_t *text = json_get(event, tape_event_texts[j]);
+            const char *before = json_as_str(text).ptr;
+            if (text && !tape_clean(cleaner, text, err))
+                return false;
+            unedited = json_as_str(text).ptr == before ? unedited : NULL;
+        }
+    }
+    return true;
+}
+
 bool tape_clean_answer(tape_cleaner_t *cleaner, const rules_api_t *api, json_t *resp, err_t *err)
 {
     tape_texts_t texts = tape_find_fragments(cleaner->arena, api, resp);
@@ -262,15 +282,9 @@ bool tape_clean_answer(tape_cleaner_t *cleaner, const rules_api_t *api, json_t *
     const json_t *events = json_get(resp, "sse");
     json_t *type = json_get(json_get(resp, "headers"), "content-type");
     size_t members = json_get(resp, "framing") ? COUNT_OF(tape_event_texts) : 1;
-    for (size_t i = 0; i < json_count(events); i++) {
-        for (size_t j = 0; j < members; j++) {
-            json_t *text = json_get(json_at(events, i), tape_event_texts[j]);
-            if (text && !tape_clean(cleaner, text, err))
-                return false;
-        }
-    }
     json_t *body = json_get(resp, "body");
-    if (!clean_events(cleaner, events, trusts_echoes, err) || (body && !tape_clean(cleaner, body, err)))
+    if (!clean_event_texts(cleaner, events, members, err) || !clean_events(cleaner, events, trusts_echoes, err) ||
+        (body && !tape_clean(cleaner, body, err)))
         return false;
     if (cleaner->secrets > before)
         tape_drop_logprobs(resp);

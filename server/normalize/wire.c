@@ -186,10 +186,10 @@ json_places_t tape_find_in_answer(arena_t *arena, const json_t *resp, const str_
         /* A path goes by keys alone, so it finds nothing in the echo of an event in which it found nothing. */
         if (tape_echoes(barren, event))
             continue;
-        const json_t *payload = i < count ? json_get(event, "data") : json_get(resp, "body");
+        json_t *payload = i < count ? json_get(event, "data") : json_get(resp, "body");
         size_t before = places.count;
-        for (size_t j = 0; payload && j < paths->count; j++)
-            json_path_find(arena, payload, paths->items[j], &places);
+        if (payload)
+            json_paths_find(arena, &payload, 1, paths, &places);
         barren = places.count == before ? event : NULL;
     }
     return places;

@@ -176,10 +176,10 @@ static size_t next_pair(const prefilter_t *filter, str_t text, size_t at)
     const unsigned mask = filter->mask;
     for (; at + 5 < text.len; at += 4) {
         const char *p = text.ptr + at;
-        unsigned found = (may_be_at(pairs, mask, p) & 1) | (may_be_at(pairs, mask, p + 1) & 1) << 1 |
-                         (may_be_at(pairs, mask, p + 2) & 1) << 2 | (may_be_at(pairs, mask, p + 3) & 1) << 3;
-        if (found)
-            return at + (size_t)__builtin_ctz(found);
+        unsigned first = may_be_at(pairs, mask, p), second = may_be_at(pairs, mask, p + 1);
+        unsigned third = may_be_at(pairs, mask, p + 2), fourth = may_be_at(pairs, mask, p + 3);
+        if ((first | second | third | fourth) & 1)
+            return at + (size_t)__builtin_ctz((first & 1) | (second & 1) << 1 | (third & 1) << 2 | 8);
     }
     while (at + 2 < text.len && !(may_be_at(pairs, mask, text.ptr + at) & 1))
         at++;

@@ -58,7 +58,8 @@ static found_t find_model(arena_t *arena, const json_t *prices, str_t model)
  * Azure deployment's. A name that the shipped table knows is no such alias: that model declined. */
 static found_t find_billed(arena_t *arena, const json_t *prices, const bill_line_t *line)
 {
-    found_t answered = find_model(arena, prices, line->model), asked = find_model(arena, prices, line->asked);
+    found_t answered = find_model(arena, prices, line->model);
+    found_t asked = str_eq(line->asked, line->model) ? answered : find_model(arena, prices, line->asked);
     bool is_alias = layer_of(asked.price) == PRICES_OWN && layer_of(answered.price) < PRICES_OWN &&
                     !json_get(json_get(prices, "shipped"), model_name_read(arena, line->asked).plain);
     return is_alias ? asked : answered;
