@@ -1,7 +1,9 @@
 """Open streams and saturation beside nginx, the time to start, and `verify` beside sha256sum."""
 
 import contextlib
+import hashlib
 import json
+import os
 import re
 import resource
 import statistics
@@ -13,7 +15,7 @@ import unittest
 from support import BIN, Reply, Stream, needs_program, sse, web
 from support.beside_nginx import RUNS, BesideNginx, report
 
-STREAMS, SECONDS = 2000, 2
+STREAMS, SECONDS, BARE_STEPS = 2000, 2, 500
 
 # Each connection's requests go round the runs, and each adds a message that no earlier request had.
 WRK = """local file = io.open("{body}")
@@ -69,18 +71,46 @@ class Capacity(BesideNginx):
         self.assertNotRegex(output, "Non-2xx|Socket errors")
         return float(re.search(r"Requests/sec:\s*(\S+)", output)[1])
 
+    def bare_step_ms(self, folder):
+        """The CPU time of what the tape's format demands for a request that extends no other, and of nothing else: its
+        hash, a new file that holds it, and that file's hash."""
+        folder.mkdir()
+        names, body = [os.fsencode(folder / f"{n:05}.json") for n in range(BARE_STEPS)], self.bodies[0]
+        start = time.thread_time()
+        for name in names:
+            hashlib.sha256(body).digest()
+            file = os.open(name, os.O_WRONLY | os.O_CREAT)
+            os.write(file, body)
+            os.close(file)
+            hashlib.sha256(body).digest()
+        return 1e3 * (time.thread_time() - start) / BARE_STEPS
+
     def test_saturation(self):
-        direct, _ = self.nginx(1, "default_type application/json; return 200 '{}';")
-        plain, _ = self.nginx(direct.rpartition(":")[2])
+        direct, provider = self.nginx(1, "default_type application/json; return 200 '{}';")
+        plain, nginx = self.nginx(direct.rpartition(":")[2])
+
+        def plain_ms():
+            wrk = resource.getrusage(resource.RUSAGE_CHILDREN)
+            return 1e3 * (wrk.ru_utime + wrk.ru_stime) + sum(
+                self.workload.cpu_ms(each.pid) for each in (provider, nginx)
+            )
+
         # A small queue, so that the rate is one that recording keeps up with.
         server, theirs, ours = self.serve("--upstream", f"anthropic={direct}", "--recording-queue", "16MiB"), [], []
-        for _ in range(RUNS):
-            grants = [server.grant() for _ in range(8)]
+        plain_calls, bare_steps = [], []
+        for run in range(RUNS):
+            grants, before = [server.grant() for _ in range(8)], plain_ms()
             theirs.append(self.calls_per_second(plain, ["-"]))
+            plain_calls.append((plain_ms() - before) / (theirs[-1] * SECONDS))
+            bare_steps.append(self.bare_step_ms(self.data / "tapes" / f"bare-{run}"))
             ours.append(self.calls_per_second(grants[0].url, [grant.token for grant in grants]))
             for grant in grants:
                 self.assertEqual(server.api("POST", f"/api/runs/{grant.run}/finish").expect(200).json["gaps"], [])
         report("calls per second at saturation", theirs, ours)
+        report("CPU, ms: all of a plain call; a bare step", plain_calls, bare_steps)
+        cores = len(os.sched_getaffinity(0))
+        bounds = [min(rate, 1e3 * cores / (call + step)) for rate, call, step in zip(theirs, plain_calls, bare_steps)]
+        report("the most that nginx plus a bare step gives", theirs, bounds)
 
     def test_start(self):
         server, times = self.serve(), []
