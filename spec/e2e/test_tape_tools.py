@@ -1,5 +1,6 @@
-"""`diff`, `grep` and `rm`."""
+"""`diff`, `grep`, `rm` and `seal-key`."""
 
+import base64
 import json
 
 from support import DIALECTS, Case, Say, Tool
@@ -63,3 +64,23 @@ class TapeTools(Case):
         self.assertEqual((kept.folder.exists(), gone.folder.parent.exists()), (True, False))
         self.assertNotIn("gone.1", self.tapegate("ls").stdout)
         self.assertRegex(self.tapegate("audit", "ls").stdout, r"run\.remove.*gone\.1")
+
+
+class SealKey(Case):
+    def public_key(self):
+        """As OpenSSL reads it from the private key's file."""
+        self.spawn("openssl", "pkey", "-in", self.data / "seal.key", "-pubout", "-outform", "DER", "-out", "k").wait()
+        return f"ed25519:{(self.work / 'k').read_bytes()[-32:].hex()}\n"
+
+    def test_its_file_is_openssls_in_both_directions(self):
+        self.assertEqual(self.tapegate("seal-key").stdout, self.public_key())
+        theirs = self.spawn("openssl", "genpkey", "-algorithm", "ED25519").wait().stdout
+        # The same key with an empty set of attributes, which is not the usual 48 bytes.
+        longer = base64.b64encode(b"\x30\x30" + base64.b64decode(theirs.splitlines()[1])[2:] + b"\xa0\x00").decode()
+        self.write("data/seal.key", theirs)
+        wanted = self.public_key()
+        for text in (theirs, "\ufeff" + theirs.replace("\n", "\r\n"), theirs.replace(theirs.splitlines()[1], longer)):
+            self.write("data/seal.key", text)
+            self.assertEqual(self.tapegate("seal-key").stdout, wanted)
+        self.write("data/seal.key", self.spawn("openssl", "genpkey", "-algorithm", "X25519").wait().stdout)
+        self.assertIn("is not an Ed25519 private key", self.tapegate("seal-key", status=2).stderr)
