@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import select
 import signal
 import subprocess
 import tempfile
@@ -67,10 +68,13 @@ class Process:
 
     def wait(self, status=0, timeout=2 * PATIENCE):
         """Waits for its end, which must be with `status` unless that is None."""
-        try:
-            self._child.wait(timeout)
-        except subprocess.TimeoutExpired:
-            raise AssertionError(f"still running after {timeout} s: {self}") from None
+        if self.status is None:
+            # With a timeout, Popen.wait polls, and hears of the end up to 50 ms late.
+            with contextlib.suppress(ProcessLookupError), open(os.pidfd_open(self.pid), "rb", buffering=0) as end:
+                watch = select.poll()
+                watch.register(end, select.POLLIN)
+                assert watch.poll(1000 * timeout), f"still running after {timeout} s: {self}"
+            self._child.wait()
         assert self.status != _SANITIZER_STATUS and not _REPORT.search(self.stderr), f"sanitizer report: {self}"
         assert status in (None, self.status), f"wanted status {status}: {self}"
         return self

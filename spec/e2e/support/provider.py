@@ -118,9 +118,15 @@ class _Connection(socketserver.StreamRequestHandler):
 class _Listener(socketserver.ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
     request_queue_size = 4096
+    closing = False
 
     def handle_error(self, request, client_address):
         self.provider.errors.append(traceback.format_exc())
+
+    def serve_until_closed(self):
+        """`serve_forever` would have to wake many times a second to end promptly."""
+        while not self.closing:
+            self.handle_request()
 
 
 class Provider:
@@ -141,11 +147,15 @@ class Provider:
             )
         self.port = self._listener.server_address[1]
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
-        threading.Thread(target=self._listener.serve_forever, args=(0.02,), daemon=True).start()
+        self._accepting = threading.Thread(target=self._listener.serve_until_closed, daemon=True)
+        self._accepting.start()
 
     def close(self):
         """Refuses new connections and drops the open ones. Raises what the script raised."""
-        self._listener.shutdown()
+        if not self._listener.closing:
+            self._listener.closing = True
+            self._listener.socket.shutdown(socket.SHUT_RDWR)  # which wakes the thread
+            self._accepting.join()
         self._listener.server_close()
         for link in self.connections:
             with contextlib.suppress(OSError):

@@ -8,6 +8,8 @@ from . import web
 from .dialects import DIALECTS
 from .machine import BIN, free_port
 
+_new_store = {}  # what the first `token add` in a new data folder left there
+
 
 def wait_until(condition, what="the condition", timeout=web.PATIENCE, pause=0.02):
     """Returns the first true result of `condition()`."""
@@ -23,7 +25,7 @@ class Server:
         self.case, self.args, self.env, self.data, self._popen = case, list(args), env, data, popen
         self.url, self.admin_url = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
         self.processes = []
-        self.token = token or self.add_token(f"admin{self.admin_url.rpartition(':')[2]}", "admin")
+        self.token = token or self._first_token()
 
     @property
     def process(self):
@@ -61,6 +63,22 @@ class Server:
         if self.process.status is None:
             self.stop()
         assert self.process.status in (0, -signal.SIGKILL), f"the server died: {self.process}"
+
+    def _first_token(self):
+        """Most tests need a new store with an admin's token. A copy of the first saves a start of the program."""
+        settings = {name for name in self.case.env if name.startswith("TAPEGATE_")} - {"TAPEGATE_DATA"}
+        is_plain = not settings and self.data == self.case.data and not self.data.exists()
+        if is_plain and _new_store:
+            self.data.mkdir(_new_store["mode"], parents=True)
+            for name, (mode, content) in _new_store["files"].items():
+                (self.data / name).touch(mode)
+                (self.data / name).write_bytes(content)
+            return _new_store["token"]
+        token = self.add_token(f"admin{self.admin_url.rpartition(':')[2]}", "admin")
+        if is_plain:
+            files = {file.name: (file.stat().st_mode, file.read_bytes()) for file in self.data.iterdir()}
+            _new_store.update(token=token, mode=self.data.stat().st_mode, files=files)
+        return token
 
     def add_token(self, name, role, *flags):
         added = self.case.tapegate("token", "add", name, "--role", role, *flags, env={"TAPEGATE_DATA": self.data})
