@@ -8,7 +8,9 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
+# A backtrace, a profile or a sanitizer's report needs only line numbers, and tracking variables is a large part of the
+# compiler's time. The build type Debug has them.
+set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g1")
 
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra)
@@ -26,10 +28,6 @@ check_pie_supported()
 if(TAPEGATE_SANITIZE)
   add_compile_options(-fsanitize=${TAPEGATE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1)
   add_link_options(-fsanitize=${TAPEGATE_SANITIZE})
-  # A sanitizer's report needs only line numbers, and tracking variables is a large part of the compiler's time.
-  if(NOT CMAKE_BUILD_TYPE STREQUAL Debug)
-    add_compile_options(-g1)
-  endif()
   # The tests start the program thousands of times. At each start, a position-independent one would relocate 200,000
   # pointers in the sanitizers' tables, and gcc's two shared runtimes would give the leak check 6 MB more to scan.
   if(CMAKE_C_COMPILER_ID STREQUAL GNU AND TAPEGATE_SANITIZE MATCHES address)
