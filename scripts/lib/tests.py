@@ -113,10 +113,13 @@ def main() -> int:
 
     files = linters.project_files([]) if args.all else []
     with ThreadPoolExecutor(1) as installer:  # beside the build, but one at a time, as apt wants
-        installs = [installer.submit(install, "agents")] if found(END_TO_END, args.names) else []
+        installs = [installer.submit(install, "test", *(["agents"] if found(END_TO_END, args.names) else []))]
         if args.all:
             installs += [installer.submit(linters.install_for, files), installer.submit(install, "fuzz")]
         built = build(jobs)
+        if built and not installs[-1].done() and any(job.name.endswith("/test_packages.py") for job in jobs):
+            # The cores would idle meanwhile. That test needs this build, and reports it if it fails.
+            subprocess.run(["scripts/build"], cwd=ROOT, capture_output=True)
         total = sum((done.result() for done in installs), Count(failed=int(not built)))
     if not built:
         jobs = []

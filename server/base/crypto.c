@@ -187,10 +187,10 @@ static EVP_PKEY *read_private_key(BIO *pem)
     /* The empty passphrase keeps OpenSSL from asking the terminal for one. */
     bool is_usual = PEM_bytes_read_bio_secmem(&der, &size, NULL, PEM_STRING_PKCS8INF, pem, NULL, "") &&
                     size == sizeof key_head + ED25519_KEY_BYTES && memcmp(der, key_head, sizeof key_head) == 0;
-    EVP_PKEY *key =
-        is_usual ? EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL, der + sizeof key_head, ED25519_KEY_BYTES)
-        : BIO_reset(pem) > 0 ? PEM_read_bio_PrivateKey(pem, NULL, NULL, "")
-                             : NULL;
+    EVP_PKEY *key = is_usual
+                        ? EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL, der + sizeof key_head, ED25519_KEY_BYTES)
+                    : BIO_reset(pem) > 0 ? PEM_read_bio_PrivateKey(pem, NULL, NULL, "")
+                                         : NULL;
     OPENSSL_secure_clear_free(der, (size_t)size);
     ERR_clear_error();
     return key;
