@@ -2,6 +2,7 @@
 
 #include "base/fs.h"
 #include "base/spawn.h"
+#include "tree/copy.h"
 #include "tree/tree.h"
 
 #include <ctype.h>
@@ -71,6 +72,11 @@ static bool spawn_and_wait(arena_t *arena, const git_t *git, const char *const *
     words_t argv = {0};
     for (size_t i = 0; i < COUNT_OF(start); i++)
         LIST_PUSH(arena, &argv, (char *)start[i]);
+    /* A split index would leave each of its earlier shared files in the store for two weeks. */
+    if (git->store && !git->index) {
+        LIST_PUSH(arena, &argv, "-c");
+        LIST_PUSH(arena, &argv, "splitIndex.sharedIndexExpire=now");
+    }
     do
         LIST_PUSH(arena, &argv, (char *)*args);
     while (*args++);
@@ -177,6 +183,18 @@ bool git_is_digest(str_t text)
 bool git_check_out(arena_t *arena, const git_t *git, const char *digest, err_t *err)
 {
     return git_run(arena, git, GIT_ARGS("read-tree", "--reset", "-u", "--end-of-options", digest), STR_NONE, NULL, err);
+}
+
+bool git_copy_index(arena_t *arena, const char *from, const char *to, err_t *err)
+{
+    str_list_t names = {0};
+    bool ok = fs_list(arena, from, &names, err);
+    for (size_t i = 0; ok && i < names.count; i++) {
+        const char *name = names.items[i].ptr;
+        if (str_is(names.items[i], "index") || str_starts(names.items[i], STR("sharedindex.")))
+            ok = tree_copy(fs_join(arena, from, name), fs_join(arena, to, name), (tree_copy_t){0}, err);
+    }
+    return ok;
 }
 
 bool git_check_content(arena_t *arena, const git_t *git, const char *digest, err_t *err)

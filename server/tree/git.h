@@ -36,6 +36,9 @@ bool git_check_size(arena_t *arena, const git_t *git, const char *digest, err_t 
 /* Makes the work tree, which the store's index describes, that tree. */
 bool git_check_out(arena_t *arena, const git_t *git, const char *digest, err_t *err);
 
+/* From one store to another, with the second file that a large index has. */
+bool git_copy_index(arena_t *arena, const char *from, const char *to, err_t *err);
+
 /* Fails unless the work tree's files give that digest. Git itself believes the name of each object that it reads. */
 bool git_check_content(arena_t *arena, const git_t *git, const char *digest, err_t *err);
 

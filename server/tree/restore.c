@@ -277,8 +277,7 @@ bool tree_advance(arena_t *arena, const tree_t *live, const char *tape, size_t s
     tree_notes_t notes;
     bool ok = tree_find_snapshot(arena, tape, step, &restore.snapshot, err) && tree_snapshot(arena, live, err) &&
               notes_read(arena, live->folder, &notes, err) && open_store(arena, &restore, &git, err) &&
-              tree_copy(fs_join(arena, live->folder, "snapshots/index"), fs_join(arena, git.store, "index"),
-                        (tree_copy_t){0}, err) &&
+              git_copy_index(arena, git_snapshots(arena, live->folder, NULL).store, git.store, err) &&
               git_check_out(arena, &git, restore.snapshot.files, err) &&
               (!notes.is_copy || advance_copy(arena, live, &restore, &git, &notes, err));
     return fs_remove(git.store, ok ? err : &(err_t){0}) && ok;

@@ -12,6 +12,10 @@
 #include <time.h>
 #include <unistd.h>
 
+/* Git writes its index twice for a snapshot. Once this many files have come at one time, it is told to keep them in a
+ * second file, and from then on it writes only the entries that differ from that file's. */
+#define SPLIT_INDEX_FILES 1000
+
 static void add_exclusion(buf_t *out, const char *within)
 {
     buf_add_char(out, '\n');
@@ -60,10 +64,13 @@ static bool update(arena_t *arena, const git_t *git, const str_list_t *names, er
     if (names->count > TREE_MAX_FILES || bytes > TREE_MAX_BYTES)
         return err_set(err, ERR_LIMIT, "%s holds more than %d files or %d GiB that no .gitignore names", git->work,
                        TREE_MAX_FILES, (int)(TREE_MAX_BYTES >> 30));
-    return remove_from_index(arena, git, &removed, err) &&
-           (to_add.len == 0 ||
-            git_run(arena, git, GIT_ARGS("update-index", "--add", "--remove", "--replace", "-z", "--stdin"), to_add,
-                    NULL, err));
+    if (!remove_from_index(arena, git, &removed, err))
+        return false;
+    const char *const *args =
+        names->count >= SPLIT_INDEX_FILES
+            ? GIT_ARGS("update-index", "--split-index", "--add", "--remove", "--replace", "-z", "--stdin")
+            : GIT_ARGS("update-index", "--add", "--remove", "--replace", "-z", "--stdin");
+    return to_add.len == 0 || git_run(arena, git, args, to_add, NULL, err);
 }
 
 /* `names` has the files that the user's repository tracks, and gets the others. */
@@ -88,8 +95,11 @@ static const char *later_snapshot(arena_t *arena, const git_t *git, str_list_t *
             return NULL;
     }
     size_t known = changed->count;
-    if (!survey_new_files(arena, git, &tops, changed, err) || !update(arena, git, changed, err) ||
-        (ignored && changed->count > known && !survey_narrow_tops(arena, git, &tops, err)))
+    if (!survey_new_files(arena, git, &tops, changed, err) || !update(arena, git, changed, err))
+        return NULL;
+    if (ignored && changed->count > known &&
+        !survey_narrow_tops(arena, git, &(str_list_t){.items = changed->items + known, .count = changed->count - known},
+                            &tops, err))
         return NULL;
     if (ignored)
         *ignored = tops;

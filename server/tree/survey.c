@@ -1,6 +1,7 @@
 #include "tree/survey.h"
 
 #include "base/fs.h"
+#include "base/map.h"
 #include "base/thread.h"
 #include "tree/ignored.h"
 
@@ -67,13 +68,56 @@ bool survey_tree(arena_t *arena, const git_t *git, str_list_t *changed, str_list
     return ok && walk.ok;
 }
 
-bool survey_new_files(arena_t *arena, const git_t *git, const str_list_t *tops, str_list_t *names, err_t *err)
+static bool is_in_other_repository(arena_t *arena, const char *root, str_t name)
 {
-    return list_within(arena, git, "--exclude-standard", tops, names, err);
+    for (const char *slash; (slash = memrchr(name.ptr, '/', name.len));) {
+        name.len = (size_t)(slash - name.ptr);
+        if (lstat(arena_printf(arena, "%s/%.*s/.git", root, STR_FMT(name)), &(struct stat){0}) == 0)
+            return true;
+    }
+    return false;
 }
 
-bool survey_narrow_tops(arena_t *arena, const git_t *git, str_list_t *tops, err_t *err)
+/* The index has nothing within `tops`, so git is spared reading it. It still needs the index for a whole walk, and to
+ * enter a folder of ours that has become a repository. */
+bool survey_new_files(arena_t *arena, const git_t *git, const str_list_t *tops, str_list_t *names, err_t *err)
 {
+    git_t unindexed = *git;
+    unindexed.index = fs_join(arena, git->store, "no-index");
+    bool needs_index = tops->count > MAX_NAMED;
+    for (size_t i = 0; !needs_index && i < tops->count; i++)
+        needs_index = is_in_other_repository(arena, git->work, tops->items[i]);
+    return list_within(arena, needs_index ? git : &unindexed, "--exclude-standard", tops, names, err);
+}
+
+/* Takes `names` out of `tops`, if each of them is one. */
+static bool drop_new_files(arena_t *arena, const str_list_t *names, str_list_t *tops)
+{
+    map_t added = {0};
+    str_list_t left = {0};
+    for (size_t i = 0; i < names->count; i++)
+        map_put(&added, names->items[i], &names->items[i]);
+    for (size_t i = 0; i < tops->count; i++) {
+        if (!map_get(&added, tops->items[i]))
+            LIST_PUSH(arena, &left, tops->items[i]);
+    }
+    map_free(&added);
+    bool are_all_tops = tops->count - left.count == names->count;
+    if (are_all_tops)
+        *tops = left;
+    return are_all_tops;
+}
+
+bool survey_narrow_tops(arena_t *arena, const git_t *git, const str_list_t *names, str_list_t *tops, err_t *err)
+{
+    str_list_t files = {0};
+    for (size_t i = 0; i < names->count; i++) {
+        if (!str_ends(names->items[i], STR("/")))
+            LIST_PUSH(arena, &files, names->items[i]);
+    }
+    /* Only a new folder needs git, since it may also hold what is ignored. */
+    if (drop_new_files(arena, &files, tops))
+        return true;
     str_list_t before = *tops;
     *tops = (str_list_t){0};
     bool ok = list_within(arena, git, "--directory", &before, tops, err);

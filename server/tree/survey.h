@@ -10,5 +10,5 @@ bool survey_tree(arena_t *arena, const git_t *git, str_list_t *changed, str_list
 /* Adds what is not ignored in `tops`, which ignored_list_tops gave. A name that ends with "/" is another repository. */
 bool survey_new_files(arena_t *arena, const git_t *git, const str_list_t *tops, str_list_t *names, err_t *err);
 
-/* Brings `tops` up to date, once the index has taken in those files. */
-bool survey_narrow_tops(arena_t *arena, const git_t *git, str_list_t *tops, err_t *err);
+/* Brings `tops` up to date, once the index has taken in the `names` that survey_new_files gave. */
+bool survey_narrow_tops(arena_t *arena, const git_t *git, const str_list_t *names, str_list_t *tops, err_t *err);

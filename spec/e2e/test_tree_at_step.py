@@ -65,6 +65,27 @@ class Steps(Project):
             kept.split(), [".gitignore", ":n*/in/a", "dir", "file/a", "kept.o", "link", "moved", "there/a"]
         )
 
+    def test_a_large_tree_misses_no_change_though_its_index_is_split(self):
+        for number in range(1000):
+            self.write(f"work/many/{number}", "aaa\n")
+        self.write("work/.gitignore", "*.o\n")
+        # The file keeps its size, its inode and the second of its times, in which the index is written too.
+        self.record_commands(
+            "sleep 0.$(printf %09d $((999999999 - 1$(date +%N) % 1000000000))); echo bbb > many/1",
+            "echo ccc > many/1; rm many/2; echo new > many/new; touch many/new.o",
+            "echo ddd > many/1; touch many/*; git init -q many; echo inner > many/inner # offline",
+            "cat many/1 many/inner",
+        )
+        tape = self.tape()
+        store, trees = tape.folder.parent / "tree/snapshots", [entry["tree"] for entry in tape.entries]
+        self.assertEqual(len(list(store.glob("sharedindex.*"))), 1)
+        self.assertEqual(
+            [self.git("--git-dir", store, "diff", "--name-status", *pair).split() for pair in zip(trees, trees[1:4])],
+            [["M", "many/1"], ["M", "many/1", "D", "many/2", "A", "many/new"], ["M", "many/1", "A", "many/inner"]],
+        )
+        plan = self.replay("--from-tape", "sleep|offline", "--strict")
+        self.assertEqual((plan["status"], plan["tree_compared"]), ("complete", True))
+
     def test_a_rebase_in_progress_can_be_finished_in_a_linked_worktree(self):
         main = self.make_repository(name="main")
         self.git("worktree", "add", "-b", "side", self.work, cwd=main)
