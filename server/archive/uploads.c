@@ -121,8 +121,10 @@ void uploads_add(uploads_t *uploads, const char *run)
     err_t err;
     /* The fleet's servers may have an outbox that this command was not given. */
     if (uploads->options.tape_db && !uploads->options.node->is_server &&
-        !config_text(uploads->options.node->config, "outbox"))
+        !config_text(uploads->options.node->config, "outbox")) {
+        db_announce(uploads->options.node->db, DB_NEWS_TAPES_OWED);
         return;
+    }
     if (uploads->options.node->is_server && s3_is_url(config_text(uploads->options.node->config, "outbox"))) {
         look_within(uploads, 0);
         return;

@@ -75,7 +75,8 @@ struct fleet {
     const char *node_name; /* by which other nodes know this one, or NULL */
     db_t *tape_db;         /* which stores open tapes; NULL if they are folders */
     int64_t least_workers;
-    int64_t rules_poll_ms;      /* how often a server asks for the rules in force */
+    int64_t grants_poll_ms;     /* how often a node that hears others reads the grants' changes anyway */
+    int64_t rules_poll_ms;      /* the same for the rules in force */
     int64_t hook_count_wait_ms; /* how long a hook waits for its call to be counted */
     bool caches_every_grant;    /* since a grant's first call on this node may come while the database is away */
     bool others_finish_runs;    /* at any moment, and from what is stored alone */

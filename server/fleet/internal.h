@@ -10,6 +10,8 @@
 #include "fleet/open_calls.h"
 
 #define DEAD_MS 5000 /* a node whose beat stands still for so long is taken for dead */
+#define DOUBT_MS 200 /* how often the other nodes are looked at while one of them may be dead or out of sync */
+#define DRAIN_MS 50  /* how often the spool is tried while it has calls */
 
 /* Another node's beat, as this one last saw it. */
 typedef struct {
@@ -23,7 +25,9 @@ typedef struct {
     fleet_t fleet; /* first, so that member_of can cast */
     db_t *writer_db;
     open_calls_t *open_calls;
-    ticker_t *watcher, *drainer, *pulse;
+    pthread_mutex_t tickers_lock; /* over the next two, which any thread may hasten while they are being stopped */
+    ticker_t *watcher, *drainer;
+    ticker_t *pulse;
     chores_t *drains;
     atomic_uint_fast64_t outages, in_sync_after; /* the fleet is in sync while they are equal */
     atomic_int_fast64_t outage_at, grants_everywhere, pulse_at, woke_at;
@@ -43,6 +47,8 @@ static inline member_t *member_of(const fleet_t *fleet)
 fleet_t *single_node_open(node_t *node);
 /* Whether no other node has a call to append before this one. */
 bool member_call_is_next(fleet_t *fleet, const open_call_t *call);
+/* As ticker_hasten, for the member's watcher or drainer. It does nothing once that has been stopped. */
+void member_hasten(member_t *member, ticker_t *const *ticker, int64_t ms);
 
 /* takeover.c. One look at the other nodes, on the watcher's thread. */
 void takeover_watch(void *context); /* the member */

@@ -23,8 +23,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define WATCH_MS 200
-#define DRAIN_MS 50
+#define WATCH_MS 500
+#define GRANTS_POLL_MS 500 /* so that a change reaches every node within a second, even if no notification does */
+#define RULES_POLL_MS 2000
+#define IDLE_DRAIN_MS 3600000
 #define EVERY_RUN_MS 1000
 #define POLL_MS 10
 #define PULSE_MS 500
@@ -35,6 +37,14 @@
 #define RECORDER_LAG 0.25
 #define WAIT_IN_MEMORY 1.0  /* seconds, for an earlier call on another node; then a call waits in the spool */
 #define WAIT_FOR_ORDER 60.0 /* seconds, after which a call is appended out of order */
+
+void member_hasten(member_t *member, ticker_t *const *ticker, int64_t ms)
+{
+    pthread_mutex_lock(&member->tickers_lock);
+    if (*ticker)
+        ticker_hasten(*ticker, ms);
+    pthread_mutex_unlock(&member->tickers_lock);
+}
 
 /* ---- Health ---- */
 
@@ -63,8 +73,10 @@ static double seconds_since_outage(const fleet_t *fleet)
 
 static void note_outage(fleet_t *fleet)
 {
-    member_of(fleet)->outage_at = clock_monotonic_ms();
-    member_of(fleet)->outages++;
+    member_t *member = member_of(fleet);
+    member->outage_at = clock_monotonic_ms();
+    member->outages++;
+    member_hasten(member, &member->watcher, DOUBT_MS);
 }
 
 /* The pulse waits for nothing, so it is late only if the whole process was stopped. */
@@ -241,9 +253,20 @@ static void start(fleet_t *fleet)
         open_calls_start((open_calls_options_t){member->writer_db, fleet->node, on_calls_written, fleet});
     member->pulse_at = clock_monotonic_ms();
     member->pulse = ticker_start("pulse", PULSE_MS, take_pulse, member);
-    member->watcher = ticker_start("fleet", WATCH_MS, takeover_watch, member);
     member->drains = chores_open(fleet, "spool");
-    member->drainer = ticker_start("spool", DRAIN_MS, spool_drain, member);
+    pthread_mutex_lock(&member->tickers_lock);
+    member->watcher = ticker_start("fleet", WATCH_MS, takeover_watch, member);
+    member->drainer = ticker_start("spool", IDLE_DRAIN_MS, spool_drain, member);
+    pthread_mutex_unlock(&member->tickers_lock);
+}
+
+static void stop_ticker(member_t *member, ticker_t **place)
+{
+    pthread_mutex_lock(&member->tickers_lock);
+    ticker_t *ticker = *place;
+    *place = NULL;
+    pthread_mutex_unlock(&member->tickers_lock);
+    ticker_stop(ticker);
 }
 
 static void stop(fleet_t *fleet)
@@ -255,9 +278,9 @@ static void stop(fleet_t *fleet)
            clock_monotonic_ms() < deadline)
         clock_sleep_ms(POLL_MS);
     ticker_stop(member->pulse);
-    ticker_stop(member->drainer);
+    stop_ticker(member, &member->drainer);
     chores_close(member->drains);
-    ticker_stop(member->watcher);
+    stop_ticker(member, &member->watcher);
 }
 
 static bool leave(fleet_t *fleet)
@@ -273,6 +296,7 @@ static void close_member(fleet_t *fleet)
 {
     db_close(member_of(fleet)->writer_db);
     arena_free(&member_of(fleet)->arena);
+    pthread_mutex_destroy(&member_of(fleet)->tickers_lock);
     free(fleet);
 }
 
@@ -285,12 +309,14 @@ fleet_t *fleet_open(node_t *node, db_options_t store, err_t *err)
         return NULL;
     member_t *member = NEW(member_t);
     member->writer_db = writer_db;
+    pthread_mutex_init(&member->tickers_lock, NULL);
     member->fleet = (fleet_t){
         .node = node,
         .node_name = node->id,
         .tape_db = node->db,
         .least_workers = 8, /* they spend most of their time waiting for the database */
-        .rules_poll_ms = WATCH_MS,
+        .grants_poll_ms = GRANTS_POLL_MS,
+        .rules_poll_ms = RULES_POLL_MS,
         .hook_count_wait_ms = 500, /* only time puts the count before the step with the tool's result */
         .caches_every_grant = true,
         .others_finish_runs = true,

@@ -8,7 +8,8 @@
 #include "base/thread.h"
 #include "store/nodes.h"
 
-#define BEAT_MS 100
+#define BEAT_MS 100      /* while this node has open calls, since the others may wait to hear how far they have come */
+#define IDLE_BEAT_MS 500 /* otherwise a beat says only that it lives */
 #define PATIENCE_MS 2000
 
 typedef struct open_call_row {
@@ -192,6 +193,10 @@ static void write_changes(void *context)
     if (calls->failing)
         options->on_written(options->context, false);
     arena_free(&arena);
+    pthread_mutex_lock(&calls->lock);
+    if (calls->writer && (calls->rows.count > 0 || calls->failing))
+        ticker_hasten(calls->writer, BEAT_MS);
+    pthread_mutex_unlock(&calls->lock);
 }
 
 open_calls_t *open_calls_start(open_calls_options_t options)
@@ -200,7 +205,9 @@ open_calls_t *open_calls_start(open_calls_options_t options)
     calls->options = options;
     pthread_mutex_init(&calls->lock, NULL);
     write_changes(calls);
-    calls->writer = ticker_start("open-calls", BEAT_MS, write_changes, calls);
+    pthread_mutex_lock(&calls->lock);
+    calls->writer = ticker_start("open-calls", IDLE_BEAT_MS, write_changes, calls);
+    pthread_mutex_unlock(&calls->lock);
     return calls;
 }
 
@@ -208,6 +215,7 @@ bool open_calls_stop(open_calls_t *calls)
 {
     size_t cursor = 0;
     ticker_stop(calls->writer);
+    calls->writer = NULL;
     write_changes(calls);
     bool ok = !calls->failing && store_node_remove(calls->options.db, calls->options.node->id, &(err_t){0});
     for (const map_entry_t *each; (each = map_next(&calls->rows, &cursor));)

@@ -184,6 +184,7 @@ fleet_t *single_node_open(node_t *node)
     *fleet = (fleet_t){
         .node = node,
         .least_workers = 2,
+        .grants_poll_ms = NODE_LOOK_ANYWAY_MS,
         .rules_poll_ms = (int64_t)3600 * 1000,
         .hook_count_wait_ms = 0, /* the run's queue puts the count before the step with the tool's result */
         .has_one_data_folder = true,

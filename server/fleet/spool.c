@@ -46,6 +46,13 @@ static int64_t size_of(const char *path)
     return stat(path, &file) == 0 ? file.st_size : 0;
 }
 
+/* The drainer sleeps while the spool is empty. */
+static void count_spooled(const fleet_t *fleet, int64_t bytes)
+{
+    node_count(fleet->node, COUNTER_SPOOLED_BYTES, bytes);
+    member_hasten(member_of(fleet), &member_of(fleet)->drainer, DRAIN_MS);
+}
+
 bool spool_has_calls(const fleet_t *fleet, const char *run)
 {
     arena_t arena = {0};
@@ -66,7 +73,7 @@ bool spool_add(fleet_t *fleet, const open_call_t *call, str_t packed, err_t *err
                                     call_id_text(call->id).text);
     bool ok = fs_make_folder(folder, err) && fs_write(path, packed, 0, err);
     if (ok) {
-        node_count(node, COUNTER_SPOOLED_BYTES, (int64_t)packed.len);
+        count_spooled(fleet, (int64_t)packed.len);
         node_count(node, COUNTER_CALLS_SPOOLED, 1);
     } else {
         rmdir(folder);
@@ -118,6 +125,8 @@ void spool_drain(void *member)
         fs_list(&arena, folder_of(fleet->node, &arena, fleet->node->id, ""), &runs, &(err_t){0});
     for (size_t i = 0; i < runs.count; i++)
         chores_add(member_of(fleet)->drains, drain_in_turn, runs.items[i].ptr);
+    if (fleet->node->counters[COUNTER_SPOOLED_BYTES] > 0)
+        member_hasten(member, &member_of(fleet)->drainer, DRAIN_MS);
     arena_free(&arena);
 }
 
@@ -154,7 +163,7 @@ static bool inherit_run(struct open_run *run, void *context, err_t *err)
              err_errno(err, "cannot move a call to %s", to);
         if (ok)
             open_calls_put(member_of(task->fleet)->open_calls, &call);
-        node_count(node, COUNTER_SPOOLED_BYTES, size_of(path));
+        count_spooled(task->fleet, size_of(path));
     }
     rmdir(to);
     arena_free(&arena);

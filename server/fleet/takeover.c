@@ -103,14 +103,17 @@ void takeover_watch(void *context)
     member->seen.count = outages == member->outages_seen ? member->seen.count : 0;
     member->outages_seen = outages;
     compare_beats(member, &arena, &nodes);
-    bool all_heard = true;
+    bool all_heard = true, any_silent = false;
     for (const seen_beat_t *seen = member->seen.items; seen < member->seen.items + member->seen.count; seen++) {
         const store_node_t *node = &nodes.items[seen - member->seen.items];
         all_heard &= seen->heard;
+        any_silent |= began - seen->since > DEAD_MS / 2;
         if (began - seen->since > (node->may_have_spool ? DEAD_WITH_SPOOL_MS : DEAD_MS) &&
             strcmp(seen->id, fleet->node->id) != 0 && !take_over(fleet, node, &err))
             log_warn("could not take over from a dead node; it will be tried again", LOG_ERR(&err));
     }
     if (all_heard)
         member->in_sync_after = outages;
+    if (any_silent || !fleet->is_in_sync(fleet))
+        member_hasten(member, &member->watcher, DOUBT_MS);
 }

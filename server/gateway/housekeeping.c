@@ -1,5 +1,5 @@
 /* A server's housekeeping. Each server ends the grants that are due; the rest is done by the one with the lease.
- * Between sweeps, a single node sleeps until a grant changes or expires. */
+ * Between sweeps, it sleeps until a grant changes or expires. */
 #include "archive/archive.h"
 #include "base/clock.h"
 #include "base/thread.h"
@@ -177,8 +177,10 @@ static void keep_house(void *context)
     housekeeping_t *housekeeping = gateway->housekeeping;
     int64_t sweep_in = housekeeping->swept_at == 0 ? 0 : housekeeping->swept_at + SWEEP_MS - clock_monotonic_ms();
     err_t err;
-    if (gateway->fleet->is_cut_off(gateway->fleet))
+    if (gateway->fleet->is_cut_off(gateway->fleet)) {
+        look_within(housekeeping, TICK_MS);
         return;
+    }
     if (!do_upkeep(gateway, frequent, COUNT_OF(frequent)))
         look_within(housekeeping, TICK_MS);
     if (sweep_in > 0) {

@@ -64,7 +64,7 @@ typedef struct {
 
     /* The grant cache's watcher writes these. */
     atomic_int_fast64_t grants_version;   /* the newest that it has taken in */
-    bool hears_others;                    /* on its data folder, so its threads need not poll the store */
+    bool hears_others;                    /* on its store, so its threads seldom need to poll */
     atomic_int_fast64_t grants_read_at;   /* when its last look began */
     atomic_int_fast64_t store_away_since; /* 0 while the store answers */
 

@@ -6,7 +6,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#define WATCH_MS 100 /* in a fleet, and while the store is away or a call is delayed */
+#define WATCH_MS 100 /* while nobody can wake the watcher, the grants are in doubt or a call is delayed */
 
 void loop_fit_connections(loop_t *loop, size_t connections)
 {
@@ -119,7 +119,7 @@ static void watch(void *context)
     grant_cache_refresh(loop->grants);
     loop->node->grants_read_at = began;
     loop_release_delayed_soon(loop); /* whose time may be up */
-    if (loop->has_delayed || node_store_is_away(loop->node))
+    if (loop->has_delayed || node_store_is_away(loop->node) || !loop->fleet->knows_grants(loop->fleet))
         loop_watch_closely(loop);
 }
 
@@ -130,7 +130,7 @@ void loop_watch_closely(loop_t *loop)
 
 void loop_start_watcher(loop_t *loop)
 {
-    loop->watcher = ticker_start("watcher", loop->node->hears_others ? NODE_LOOK_ANYWAY_MS : WATCH_MS, watch, loop);
+    loop->watcher = ticker_start("watcher", loop->node->hears_others ? loop->fleet->grants_poll_ms : WATCH_MS, watch, loop);
 }
 
 void loop_stop_watcher(loop_t *loop)

@@ -251,6 +251,11 @@ static void reload_tick(void *context)
         follow_fleet(today, false);
 }
 
+static void on_rules_changed(void *today)
+{
+    ticker_poke(((today_t *)today)->ticker);
+}
+
 void today_reload_soon(today_t *today)
 {
     today->reload_wanted = true;
@@ -267,11 +272,13 @@ today_t *today_open(fleet_t *fleet, const setup_t *first)
     pthread_mutex_init(&today->reload_lock, NULL);
     save_bundle(today, first->bundle);
     today->ticker = ticker_start("reloader", fleet->rules_poll_ms, reload_tick, today);
+    db_listen(today->node->db, DB_NEWS_RULES, on_rules_changed, today);
     return today;
 }
 
 void today_stop(today_t *today)
 {
+    db_listen(today->node->db, DB_NEWS_RULES, NULL, NULL);
     ticker_stop(today->ticker);
 }
 

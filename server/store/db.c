@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "store/bell.h"
 #include "store/claims.h"
+#include "store/fleet_bell.h"
 #include "store/pool.h"
 #include "store/spares.h"
 
@@ -46,7 +47,8 @@ struct db {
         void (*wake)(void *context);
         void *context;
     } listeners[DB_NEWS_COUNT];
-    bell_t *bell; /* NULL unless it hears others */
+    bell_t *bell; /* one of these is set if it hears others */
+    fleet_bell_t *fleet_bell;
 };
 _Static_assert(DB_NEWS_SHARED_COUNT <= BELL_KINDS, "each shared kind of news has a counter");
 
@@ -106,6 +108,7 @@ void db_close(db_t *db)
     if (!db)
         return;
     bell_close(db->bell);
+    fleet_bell_close(db->fleet_bell);
     pthread_key_delete(db->transaction);
     pthread_mutex_destroy(&db->turn);
     for (size_t i = 0; i < MAX_LANES; i++)
@@ -218,11 +221,12 @@ bool db_hear_others(db_t *db)
 {
     err_t err;
     if (db_is_shared(db))
-        return false;
-    db->bell = bell_open(db_data(db), tell_listener, db, &err);
-    if (!db->bell)
+        db->fleet_bell = fleet_bell_open(&db->pool.options, tell_listener, db, &err);
+    else
+        db->bell = bell_open(db_data(db), tell_listener, db, &err);
+    if (!db->bell && !db->fleet_bell)
         log_warn("other processes cannot wake this one, so it polls the database", LOG_ERR(&err));
-    return db->bell != NULL;
+    return db->bell || db->fleet_bell;
 }
 
 void db_announce(db_t *db, db_news_t news)
@@ -233,7 +237,9 @@ void db_announce(db_t *db, db_news_t news)
         return;
     }
     tell_listener(db, news);
-    if (news < DB_NEWS_SHARED_COUNT && !db_is_shared(db))
+    if (news < DB_NEWS_SHARED_COUNT && db_is_shared(db))
+        fleet_bell_ring(db->fleet_bell, db, news);
+    else if (news < DB_NEWS_SHARED_COUNT)
         bell_ring(db->bell, db_data(db), news);
 }
 
@@ -252,13 +258,15 @@ static bool run_locked(db_t *db, transaction_t *transaction, body_t body, void *
         driver->rollback(session->connection);
     session->transaction = NULL;
     pthread_setspecific(db->transaction, NULL);
+    bool has_news[DB_NEWS_COUNT];
+    memcpy(has_news, session->news, sizeof has_news);
+    memset(session->news, 0, sizeof session->news);
+    db_pool_give(&db->pool, session, ok ? NULL : err);
     /* Also after a failure, since a commit whose answer was lost may have happened. */
     for (db_news_t news = 0; news < DB_NEWS_COUNT; news++) {
-        if (session->news[news])
+        if (has_news[news])
             db_announce(db, news);
-        session->news[news] = false;
     }
-    db_pool_give(&db->pool, session, ok ? NULL : err);
     return ok;
 }
 

@@ -104,9 +104,11 @@ bool db_exclusive(db_t *db, const char *name, bool (*body)(db_t *db, void *conte
 
 /* Kinds of change that a thread may be asleep for. */
 typedef enum {
-    /* The other processes on a data folder are told of these. Their numbers are their places in store/bell.h's file. */
+    /* The other processes on the store are told of these. Their numbers are their places in store/bell.h's file, and
+     * their bits in a fleet's notifications. */
     DB_NEWS_GRANTS,
     DB_NEWS_TAPES_OWED, /* to the outbox */
+    DB_NEWS_RULES,      /* that are in force in a fleet */
     DB_NEWS_SHARED_COUNT,
 
     DB_NEWS_FAILURE = DB_NEWS_SHARED_COUNT, /* of a statement, so the database may be away */
@@ -118,8 +120,8 @@ typedef enum {
 /* Sets the one listener, or with NULL removes it. `wake` comes on the writer's thread, and must only wake another. */
 void db_listen(db_t *db, db_news_t news, void (*wake)(void *context), void *context);
 
-/* From now on, listeners also hear the other processes on the data folder. Call it before other threads use `db`. It
- * fails for a fleet's database, and warns of any other cause; the listeners must then poll. */
+/* From now on, listeners also hear the other processes on the data folder, or in the fleet. Call it before other
+ * threads use `db`. If it fails it warns, and the listeners must poll. */
 bool db_hear_others(db_t *db);
 
 /* Calls the listener once the change can be read: at once, or after the commit of this thread's transaction. */

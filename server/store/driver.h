@@ -48,6 +48,11 @@ extern const db_driver_t db_driver_sqlite, db_driver_postgres;
 
 bool db_postgres_check_url(str_t url, err_t *err);
 
+/* For a connection that listens. The second never waits, and adds to `bits` the payloads, which are numbers, of what
+ * other connections have sent. */
+int db_postgres_socket(const void *context);
+bool db_postgres_take_notifications(void *context, uint64_t *bits, err_t *err);
+
 /* Several statements, with no parameters, in a transaction. */
 bool db_script(db_t *db, const char *sql, err_t *err);
 bool db_migrate(db_t *db, err_t *err);

@@ -258,6 +258,23 @@ static bool is_lost(const void *context)
     return ((const connection_t *)context)->lost;
 }
 
+int db_postgres_socket(const void *context)
+{
+    return PQsocket(((const connection_t *)context)->handle);
+}
+
+bool db_postgres_take_notifications(void *context, uint64_t *bits, err_t *err)
+{
+    connection_t *connection = context;
+    if (!PQconsumeInput(connection->handle))
+        return lose(connection, NULL, err);
+    for (PGnotify *each; (each = PQnotifies(connection->handle)); PQfreemem(each)) {
+        if (each->be_pid != PQbackendPID(connection->handle))
+            *bits |= strtoull(each->extra, NULL, 10);
+    }
+    return true;
+}
+
 static const char *prepare(connection_t *connection, arena_t *arena, const db_statement_t *statement, err_t *err)
 {
     static const Oid oids[] = {[DB_TYPE_NULL] = TYPE_UNKNOWN,

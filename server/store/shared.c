@@ -80,8 +80,10 @@ bool store_rules_put(db_t *db, const rules_bundle_t *bundle, bool only_if_new, i
 {
     putting_t putting = {.bundle = bundle, .only_if_new = only_if_new};
     bool ok = db_transaction(db, put_rules, &putting, err);
-    if (ok && putting.rows.count > 0)
+    if (ok && putting.rows.count > 0) {
         *revision = db_int(*db_row(&putting.rows, 0));
+        db_announce(db, DB_NEWS_RULES);
+    }
     arena_free(&putting.arena);
     return ok;
 }
