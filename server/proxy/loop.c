@@ -130,7 +130,8 @@ void loop_watch_closely(loop_t *loop)
 
 void loop_start_watcher(loop_t *loop)
 {
-    loop->watcher = ticker_start("watcher", loop->node->hears_others ? loop->fleet->grants_poll_ms : WATCH_MS, watch, loop);
+    loop->watcher =
+        ticker_start("watcher", loop->node->hears_others ? loop->fleet->grants_poll_ms : WATCH_MS, watch, loop);
 }
 
 void loop_stop_watcher(loop_t *loop)

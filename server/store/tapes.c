@@ -10,9 +10,8 @@ bool store_tape_read(db_t *db, arena_t *arena, const char *run, int64_t revision
     if (!db_query(db, arena,
                   "SELECT 0, revision, CASE WHEN revision <> $2 THEN tape_index END, seal, location, started_at"
                   " FROM runs LEFT JOIN tapes ON run = name WHERE name = $1"
-                  " UNION ALL SELECT seq, 0, entry, NULL, NULL, NULL FROM tape_steps WHERE run = $1 AND seq > $3 AND "
-                  "seq <= $4 "
-                  "ORDER BY 1",
+                  " UNION ALL SELECT seq, (call_id IS NULL)::int, entry, NULL, NULL, NULL FROM tape_steps"
+                  " WHERE run = $1 AND seq > $3 AND seq <= $4 ORDER BY 1",
                   DB_ARGS(DB_CSTR(run), DB_INT(revision), DB_INT(steps), DB_INT(steps + STEPS_AT_ONCE)), &rows, err))
         return false;
     if (rows.count == 0)
@@ -24,8 +23,10 @@ bool store_tape_read(db_t *db, arena_t *arena, const char *run, int64_t revision
                            db_str(head[4]),
                            .more = rows.count > STEPS_AT_ONCE,
                            .started_at = db_real(head[5])};
-    for (size_t i = 1; i < rows.count; i++)
+    for (size_t i = 1; i < rows.count; i++) {
         LIST_PUSH(arena, &tape->entries, db_str(db_row(&rows, i)[2]));
+        tape->has_copies |= db_int(db_row(&rows, i)[1]) != 0;
+    }
     return true;
 }
 

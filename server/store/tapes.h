@@ -15,6 +15,7 @@ typedef struct {
     str_t index;          /* absent if its revision is the one that the caller has */
     str_t seal, location; /* absent until it is final, and until its steps have moved to that outbox */
     str_list_t entries;   /* the next few */
+    bool has_copies;      /* some of them came from files, and so may not be canonical JSON */
     bool more;
     double started_at; /* of the run, which tells it from an earlier one of that name; 0 if there is none */
 } store_tape_t;

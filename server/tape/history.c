@@ -198,6 +198,9 @@ static tape_past_t *past_of_delta(const tape_history_t *history, arena_t *arena,
     tape_past_t *past = new_past(base->list, &fields);
     past->item_count = base->item_count;
     past->list_id = base->list_id;
+    /* Hashing can resume where it could for the base, so a node does not begin anew after each step of another. */
+    past->has_midstate = base->has_midstate && tape_delta_keeps_start(delta, arena_cstr(arena, base->list));
+    past->midstate = base->midstate;
     extend(arena, past, json_get(delta, "append"));
     return past;
 }
@@ -220,7 +223,7 @@ void tape_history_add(tape_history_t *history, arena_t *arena, size_t seq, const
     if (!past)
         return;
     past->seq = seq;
-    past->has_midstate = midstate != NULL;
+    past->has_midstate |= midstate != NULL;
     if (midstate)
         past->midstate = *midstate;
     past->older = history->newest;

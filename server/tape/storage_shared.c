@@ -1,4 +1,5 @@
 /* A tape in a fleet's database. A transaction under the run's lock orders its chain. */
+#include "json/scan.h"
 #include "store/tapes.h"
 #include "tape/storage.h"
 
@@ -7,6 +8,35 @@ typedef struct {
     tape_work_t *work;
     void *context;
 } locked_work_t;
+
+/* Its answer is most of an entry's values, and the chain needs none of them. */
+static const json_t *parse_without_answer(arena_t *arena, str_t text)
+{
+    json_t *entry = json_object(arena);
+    json_scan_t scan;
+    json_scan_open(&scan, text, '{');
+    for (str_t key; json_scan_next(&scan, &key);) {
+        str_t span = json_scan_skip(&scan);
+        if (!span.ptr || json_scan_key_is(key, STR("resp")))
+            continue;
+        json_t *value = json_parse(arena, span, &(err_t){0});
+        if (!value)
+            return NULL;
+        json_set_str(arena, entry, str_slice(key, 1, key.len - 1), value);
+    }
+    return scan.broken ? NULL : entry;
+}
+
+/* A node stores an entry as the very bytes that it hashed, so they need not be written out again. */
+static bool take_entry_of_node(tape_chain_t *chain, arena_t *arena, str_t text)
+{
+    const json_t *entry = parse_without_answer(arena, text);
+    if (!str_is(json_as_str(json_get(entry, "prev_hash")), chain->head.hex))
+        return false;
+    digest_t hash = sha256_of(text);
+    tape_chain_advance(chain, arena, entry, text.len, &hash, NULL);
+    return true;
+}
 
 static bool take_news(tape_recorder_t *recorder, arena_t *arena, bool *more, err_t *err)
 {
@@ -24,7 +54,9 @@ static bool take_news(tape_recorder_t *recorder, arena_t *arena, bool *more, err
         return false;
     *more = tape.more || recorder->chain.steps != steps;
     for (size_t i = 0; recorder->chain.steps == steps + i && i < tape.entries.count; i++) {
-        if (!tape_recorder_take_entry(recorder, arena, tape.entries.items[i], NULL))
+        str_t text = tape.entries.items[i];
+        if (!(tape.has_copies ? tape_recorder_take_entry(recorder, arena, text, NULL)
+                              : take_entry_of_node(&recorder->chain, arena, text)))
             return err_set(err, ERR_BROKEN, "step %zu of %s is damaged in the database", steps + i + 1, run->run);
     }
     const json_t *index = tape.index.ptr ? json_parse(arena, tape.index, err) : NULL;
