@@ -135,12 +135,6 @@ static bool free_key(case_t *asked, err_t *err)
     return check_same(asked, differs, err);
 }
 
-/* An allow by the local rules does not outlive a change to enforce. */
-static bool is_outranked(const store_decision_t *row, governance_mode_t mode)
-{
-    return row->state == STORE_DECISION_ALLOWED && row->judge == STORE_JUDGE_LOCAL && mode == GOVERNANCE_ENFORCE;
-}
-
 static void open_row(case_t *asked)
 {
     arena_t *arena = asked->arena;
@@ -157,17 +151,6 @@ static void open_row(case_t *asked)
                                     .owner = asked->caller->owner,
                                     .created_at = clock_now()};
     asked->row.lapses_at = row_deadline(&asked->row);
-}
-
-/* An allow that is spent is written so before anyone hears of it. */
-static bool answer_from_row(db_t *db, arena_t *arena, store_decision_t *row, bool spend,
-                            governance_decision_t *decision, err_t *err)
-{
-    *decision = row_decision(arena, row);
-    if (!spend || decision->outcome != GOVERNANCE_ALLOW || decision->kind != GOVERNANCE_TOOL_CALL)
-        return true;
-    row->state = STORE_DECISION_SPENT;
-    return row_put(db, arena, row, "governance.spent", NULL, err);
 }
 
 static bool report_break_glass(db_t *db, case_t *asked, err_t *err)
@@ -370,7 +353,7 @@ static bool hear(db_t *db, void *context, err_t *err)
     if (asked->request.dry_run)
         return try_dry(asked);
 
-    bool is_new = !row->key || is_outranked(row, asked->mode);
+    bool is_new = !row->key || row_is_outranked(row, asked->mode);
     if (is_new && !has_room(db, asked, &room, err))
         return false;
     if (!room)
@@ -383,7 +366,7 @@ static bool hear(db_t *db, void *context, err_t *err)
     if (is_new && asked->request.kind == GOVERNANCE_LANDING_APPROVE && !withdraw_older_heads(db, arena, row, err))
         return false;
     return (row->state != STORE_DECISION_PENDING || judge(db, asked, is_new, err)) &&
-           answer_from_row(db, arena, row, asked->caller->spend, &asked->decision, err);
+           row_answer(db, arena, row, asked->caller->spend, &asked->decision, err);
 }
 
 static void count(governance_t *governance, const governance_decision_t *decision)
@@ -484,26 +467,21 @@ typedef struct {
     arena_t *arena;
     bool spend;
     governance_decision_t *decision;
-    const char *key, *actor, *reason;
-} row_access_t;
-
-static bool find_row(db_t *db, arena_t *arena, const char *key, store_decision_t *row, err_t *err)
-{
-    return store_decision_get(db, arena, key, row, err) && (row->key || store_decision_missing(err));
-}
+    const char *key;
+} collection_t;
 
 static bool store_collection(db_t *db, void *context, err_t *err)
 {
-    row_access_t *access = context;
+    collection_t *collection = context;
     store_decision_t row;
-    if (!find_row(db, access->arena, access->key, &row, err) ||
-        !answer_from_row(db, access->arena, &row, access->spend, access->decision, err))
+    if (!row_find(db, collection->arena, collection->key, &row, err) ||
+        !row_answer(db, collection->arena, &row, collection->spend, collection->decision, err))
         return false;
     /* A waiting call may use an allow before its signer has collected it. The signer did not come too late. */
-    if (!access->spend && row.state == STORE_DECISION_SPENT && row.decided_by) {
-        access->decision->outcome = GOVERNANCE_ALLOW;
-        access->decision->status = row.status;
-        access->decision->reason = row.reason;
+    if (!collection->spend && row.state == STORE_DECISION_SPENT && row.decided_by) {
+        collection->decision->outcome = GOVERNANCE_ALLOW;
+        collection->decision->status = row.status;
+        collection->decision->reason = row.reason;
     }
     return true;
 }
@@ -516,79 +494,10 @@ bool governance_collect(governance_t *governance, arena_t *arena, bool spend, go
     if (!promise_take(governance, arena, decision, &in_store))
         return false;
     if (in_store && !db_transaction_on(governance->db, (db_claims_t){.decision = asked.key}, store_collection,
-                                       &(row_access_t){arena, spend, decision, .key = asked.key}, &err))
+                                       &(collection_t){arena, spend, decision, .key = asked.key}, &err))
         *decision = not_kept(governance, asked.key, asked.kind, &err);
     count(governance, decision);
     return true;
-}
-
-bool governance_read(governance_t *governance, arena_t *arena, const char *key, governance_decision_t *decision,
-                     err_t *err)
-{
-    store_decision_t row;
-    if (!find_row(governance->db, arena, key, &row, err))
-        return false;
-    *decision = row_decision(arena, &row);
-    /* The caller may wait for it, and another process may be the one to settle it. */
-    if (!decision->settled)
-        tower_stir(governance);
-    if (decision->outcome == GOVERNANCE_ALLOW &&
-        is_outranked(&row, governance_mode_of(governance, arena, row.request))) {
-        decision->outcome = GOVERNANCE_WAIT;
-        decision->reason = "It was approved locally before its kind was enforced; ask again.";
-    }
-    return true;
-}
-
-static bool store_withdrawal(db_t *db, void *context, err_t *err)
-{
-    row_access_t *access = context;
-    store_decision_t row;
-    bool ok = find_row(db, access->arena, access->key, &row, err) && row_expire_if_due(db, access->arena, &row, err);
-    if (ok && (row.state == STORE_DECISION_PENDING || row.state == STORE_DECISION_ALLOWED))
-        ok = row_close(db, access->arena, &row, STORE_DECISION_WITHDRAWN, access->actor, access->reason, err);
-    return ok && answer_from_row(db, access->arena, &row, false, access->decision, err);
-}
-
-bool governance_withdraw(governance_t *governance, arena_t *arena, const char *key, const char *actor,
-                         const char *reason, governance_decision_t *decision, err_t *err)
-{
-    row_access_t access = {
-        arena, false, decision,
-        key,   actor, governance_safe_line(governance, arena, str_of(reason ? reason : "it is no longer needed"))};
-    if (!db_transaction_on(governance->db, (db_claims_t){.decision = key}, store_withdrawal, &access, err))
-        return false;
-    governance->options.on_change(governance->options.context, key);
-    return true;
-}
-
-static bool store_pause(db_t *db, void *context, err_t *err)
-{
-    row_access_t *access = context;
-    store_decision_t row;
-    if (!find_row(db, access->arena, access->key, &row, err))
-        return false;
-    row.paused = true;
-    *access->decision = row_decision(access->arena, &row);
-    return row_put(db, access->arena, &row, NULL, NULL, err);
-}
-
-bool governance_pause(governance_t *governance, arena_t *arena, governance_decision_t *decision, err_t *err)
-{
-    return db_transaction(governance->db, store_pause, &(row_access_t){arena, false, decision, .key = decision->key},
-                          err);
-}
-
-bool governance_find_call(governance_t *governance, arena_t *arena, const store_grant_t *grant, const char *tool,
-                          const char *args_hash, const char **key, err_t *err)
-{
-    store_decisions_t rows;
-    bool ok = store_decisions_of_call(governance->db, arena, store_grant_session(grant), tool, args_hash, clock_now(),
-                                      &rows, err);
-    *key = NULL;
-    for (size_t i = 0; ok && !*key && i < rows.count; i++)
-        *key = labels_have_all(grant->labels, rows.items[i].labels) ? rows.items[i].key : NULL;
-    return ok;
 }
 
 bool governance_shadow(governance_t *governance, arena_t *arena, const json_t *request, governance_outcome_t local,
@@ -602,19 +511,4 @@ bool governance_shadow(governance_t *governance, arena_t *arena, const json_t *r
                                             .rule = "local-no-approvals",
                                             .reason = "This agent does not ask for approvals."});
     return true;
-}
-
-json_t *governance_list(governance_t *governance, arena_t *arena, const store_decisions_page_t *page, err_t *err)
-{
-    store_decisions_t rows;
-    if (!store_decisions_list(governance->db, arena, page, &rows, err))
-        return NULL;
-    json_t *list = json_array(arena);
-    for (size_t i = 0; i < rows.count; i++) {
-        governance_decision_t decision = row_decision(arena, &rows.items[i]);
-        json_t *shown = json_push(arena, list, governance_decision_json(governance, arena, &decision));
-        json_set(arena, shown, "request", wire_request_brief(arena, rows.items[i].request));
-        json_set(arena, shown, "labels", labels_json(arena, rows.items[i].labels));
-    }
-    return list;
 }

@@ -149,6 +149,11 @@ bool tower_owe_withdrawal(db_t *db, arena_t *arena, const char *key, const char 
 bool row_close(db_t *db, arena_t *arena, store_decision_t *row, store_decision_state_t state, const char *actor,
                const char *reason, err_t *err);
 bool row_expire_if_due(db_t *db, arena_t *arena, store_decision_t *row, err_t *err);
+bool row_answer(db_t *db, arena_t *arena, store_decision_t *row, bool spend, governance_decision_t *decision,
+                err_t *err);
+/* These two change nothing, and need no transaction. */
+bool row_find(db_t *db, arena_t *arena, const char *key, store_decision_t *row, err_t *err); /* or ERR_NOT_FOUND */
+bool row_is_outranked(const store_decision_t *row, governance_mode_t mode);
 
 /* announce.c; in the transaction that stores the row. A wait is announced once, however often it is told. */
 bool announce_wait(const governance_t *governance, arena_t *arena, const store_decision_t *row, err_t *err);

@@ -196,3 +196,25 @@ bool row_expire_if_due(db_t *db, arena_t *arena, store_decision_t *row, err_t *e
     return row_close(db, arena, row, STORE_DECISION_EXPIRED, NULL, governance_failures[GOVERNANCE_DEADLINE].reason,
                      err);
 }
+
+bool row_find(db_t *db, arena_t *arena, const char *key, store_decision_t *row, err_t *err)
+{
+    return store_decision_get(db, arena, key, row, err) && (row->key || store_decision_missing(err));
+}
+
+/* An allow by the local rules does not outlive a change to enforce. */
+bool row_is_outranked(const store_decision_t *row, governance_mode_t mode)
+{
+    return row->state == STORE_DECISION_ALLOWED && row->judge == STORE_JUDGE_LOCAL && mode == GOVERNANCE_ENFORCE;
+}
+
+/* An allow that is spent is written so before anyone hears of it. */
+bool row_answer(db_t *db, arena_t *arena, store_decision_t *row, bool spend, governance_decision_t *decision,
+                err_t *err)
+{
+    *decision = row_decision(arena, row);
+    if (!spend || decision->outcome != GOVERNANCE_ALLOW || decision->kind != GOVERNANCE_TOOL_CALL)
+        return true;
+    row->state = STORE_DECISION_SPENT;
+    return row_put(db, arena, row, "governance.spent", NULL, err);
+}
