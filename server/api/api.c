@@ -235,23 +235,13 @@ static pending_t *new_pending(api_t *api, const api_incoming_t *incoming)
     return pending;
 }
 
-/* The header's last word, however its scheme is spelled. */
-static str_t bearer_of(const api_request_t *request)
-{
-    str_t header = str_trim(api_header(request, "authorization"));
-    size_t start = header.len;
-    while (start > 0 && header.ptr[start - 1] != ' ' && header.ptr[start - 1] != '\t')
-        start--;
-    return str_slice(header, start, header.len);
-}
-
 api_request_t *api_submit(api_t *api, const api_incoming_t *incoming, const api_client_t *client, void *context)
 {
     pending_t *pending = new_pending(api, incoming);
     pool_t *pool = &api->pools[incoming->port];
     pending->exchange.client = client;
     pending->exchange.context = context;
-    str_t bearer = incoming->port == API_MODEL_PORT ? bearer_of(&pending->exchange.shown) : STR_NONE;
+    str_t bearer = incoming->port == API_MODEL_PORT ? api_bearer(&pending->exchange.shown) : STR_NONE;
     digest_t bearer_hash = bearer.len > 0 ? sha256_of(bearer) : (digest_t){0};
     pthread_mutex_lock(&api->lock);
     if (!take_in(pool, pending, bearer.len > 0 ? &bearer_hash : NULL)) {

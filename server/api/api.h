@@ -89,7 +89,7 @@ bool api_query_bool(const api_request_t *request, const char *name, bool *out, e
 bool api_query_int(const api_request_t *request, const char *name, int64_t min, int64_t max, int64_t *out, err_t *err);
 str_t api_header(const api_request_t *request, const char *name);
 
-/* The secret by which the caller was let in. */
+/* The secret in the request's `Authorization: Bearer` header; absent if it has no such header. */
 str_t api_bearer(const api_request_t *request);
 
 /* The token's person, for the audit log. */

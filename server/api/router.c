@@ -134,15 +134,17 @@ static bool let_token_in(api_request_t *request, str_t bearer, api_access_t acce
 str_t api_bearer(const api_request_t *request)
 {
     str_t header = api_header(request, "authorization");
+    if (!str_starts_nocase(header, STR("Bearer ")))
+        return STR_NONE;
     return str_trim(str_slice(header, strlen("Bearer "), header.len));
 }
 
 static bool let_in(api_request_t *request, const api_route_t *route)
 {
-    str_t header = api_header(request, "authorization"), bearer = api_bearer(request);
+    str_t bearer = api_bearer(request);
     if (route->access == API_ANYONE)
         return true;
-    if (!str_starts_nocase(header, STR("Bearer ")))
+    if (!bearer.ptr)
         return refuse(request, 401, "send the token as `Authorization: Bearer TOKEN`");
     return route->access == API_GRANT ? let_grant_in(request, bearer) : let_token_in(request, bearer, route->access);
 }
