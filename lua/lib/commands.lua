@@ -2,18 +2,9 @@
 -- The reading errs towards a file's content, in which nothing is noise.
 
 local re = require("tapegate").re
+local set = require("lib.word_set")
 
 local commands = {}
-
----@param words string
----@return table<string, boolean>
-local function set(words)
-  local found = {}
-  for word in words:gmatch("%S+") do
-    found[word] = true
-  end
-  return found
-end
 
 local READERS = set([[
   ack ag awk base64 bat batcat bzcat cat cmp column comm cut diff egrep expand fgrep fmt fold gawk grep head hexdump jq

@@ -2,6 +2,7 @@
 
 local json = require("tapegate").json
 local parts = require("lib.parts")
+local set_of = require("lib.word_set")
 
 local array, object, str = parts.array, parts.object, parts.string
 
@@ -9,16 +10,6 @@ local array, object, str = parts.array, parts.object, parts.string
 ---@field kind "tool"|"system"|"setting" A setting takes no room in the prompt, but a change to it loses the cache.
 ---@field name string
 ---@field value tapegate.Json
-
----@param names string
----@return table<string, true>
-local function set_of(names)
-  local set = {}
-  for name in names:gmatch("%S+") do
-    set[name] = true
-  end
-  return set
-end
 
 -- Codex sends its tools in an item of the type `additional_tools`.
 local TOOLS = set_of("tools functions toolConfig additional_tools")

@@ -27,15 +27,7 @@ local MANY_OPERANDS = 16
 local DRY_RUNS = { "--dry-run", "--dryrun", "-dry-run", "--help", "-help" }
 local TURNED_OFF = "0 f false n no none off"
 
----@param words string
----@return table<string, boolean>
-function programs.set(words)
-  local found = {}
-  for word in words:gmatch("%S+") do
-    found[word] = true
-  end
-  return found
-end
+programs.set = require("lib.word_set")
 
 local sets = {}
 
