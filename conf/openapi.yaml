@@ -538,6 +538,10 @@ components:
         failures:
           type: array
           items: { type: object, required: [run, error], properties: { run: { type: string }, error: { type: string } } }
+        broken_seals:
+          description: The runs that this page searched although their seal is broken
+          type: array
+          items: { type: object, required: [run, error], properties: { run: { type: string }, error: { type: string } } }
         next: { type: [string, "null"] }
     Entry:
       type: object

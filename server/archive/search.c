@@ -2,6 +2,8 @@
  * its steps and that many matches of the next, and then through the older runs. */
 #include "archive/search.h"
 
+#include "tape/reader.h"
+#include "tape/seal.h"
 #include "view/search.h"
 
 #define RUNS_PER_PAGE 200 /* a page ends early after these, so that one request does not read a whole store */
@@ -16,7 +18,7 @@ typedef struct {
     const archive_search_t *search;
     db_t *db;
     search_query_t query;
-    json_t *matches, *failures;
+    json_t *matches, *failures, *broken_seals;
     const store_run_t *run;
     search_place_t from, at; /* in that run */
     const char *next;
@@ -64,22 +66,41 @@ static void keep_match(void *context, arena_t *arena, const json_t *match)
     page->at.matches++;
 }
 
+static void add_problem(search_page_t *page, json_t *list, const err_t *err)
+{
+    arena_t *arena = page->archive->arena;
+    json_t *problem = json_push(arena, list, json_object(arena));
+    json_set(arena, problem, "run", json_cstr(arena, page->run->name));
+    json_set(arena, problem, "error", json_cstr(arena, err->message));
+}
+
+/* The search itself reports an index that cannot be read. */
+static void check_seal(search_page_t *page, const char *folder)
+{
+    arena_t arena = {0};
+    err_t err;
+    tape_seal_t seal;
+    const json_t *index = tape_read_index(&arena, folder, &err);
+    if (index && !tape_seal_check(&arena, folder, index, page->run, &(str_list_t){0}, &seal, &(str_t){0}, &err))
+        add_problem(page, page->broken_seals, &err);
+    arena_free(&arena);
+}
+
 /* A tape that cannot be searched is told, and the others still are. */
 static void search_run(search_page_t *page, const store_run_t *run, search_place_t from)
 {
-    arena_t *arena = page->archive->arena;
     err_t err;
     page->run = run;
     page->from = from;
     if (from.steps >= ALL_STEPS)
         return;
     const char *folder = page->search->find_tape(page->archive->caller, run->name, &err);
+    if (folder)
+        check_seal(page, folder);
     if (folder ? search_tape(&page->query, folder, (size_t)from.steps, &err) || page->next
                : run->finished_at == 0 && err.kind == ERR_CONFLICT)
         return;
-    json_t *failure = json_push(arena, page->failures, json_object(arena));
-    json_set(arena, failure, "run", json_cstr(arena, run->name));
-    json_set(arena, failure, "error", json_cstr(arena, err.message));
+    add_problem(page, page->failures, &err);
 }
 
 static bool search_older(search_page_t *page, const char *after, err_t *err)
@@ -125,12 +146,14 @@ json_t *archive_search(const archive_t *archive, const archive_search_t *search,
                           archive_store(archive, err),
                           {search->pattern, archive->bundle, keep_match, begin_step, &page},
                           .matches = json_array(arena),
-                          .failures = json_array(arena)};
+                          .failures = json_array(arena),
+                          .broken_seals = json_array(arena)};
     if (!page.db || !fill_page(&page, err) || !archive_may_go_on(archive, err))
         return NULL;
     json_t *answer = json_object(arena);
     json_set(arena, answer, "matches", page.matches);
     json_set(arena, answer, "failures", page.failures);
+    json_set(arena, answer, "broken_seals", page.broken_seals);
     json_set(arena, answer, "next", json_cstr(arena, page.next));
     return answer;
 }

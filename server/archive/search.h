@@ -15,5 +15,6 @@ typedef struct {
     const char *(*find_tape)(void *caller, const char *run, err_t *err);
 } archive_search_t;
 
-/* {matches, failures: [{run, error}], next}. A page may be short or empty and still have a `next`. */
+/* {matches, failures: [{run, error}], broken_seals: [{run, error}], next}. A page may be short or empty and still have
+ * a `next`. */
 json_t *archive_search(const archive_t *archive, const archive_search_t *search, err_t *err);

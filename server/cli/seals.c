@@ -2,11 +2,11 @@
 
 #include "tape/reader.h"
 
-static void warn(arena_t *arena, const json_t *index, str_t why, render_t *render)
+static void warn(arena_t *arena, const json_t *of, str_t why, render_t *render)
 {
     const char *warning =
         arena_printf(arena, "the seal of %s is broken, so this may not be what was recorded (%s)",
-                     cli_printable(arena, json_as_str(json_get(index, "run"))), cli_printable(arena, why));
+                     cli_printable(arena, json_as_str(json_get(of, "run"))), cli_printable(arena, why));
     if (render)
         buf_printf(&render->out, "%sWarning: %s%s\n", cli_style(render->fd, CLI_RED), warning,
                    cli_style(render->fd, CLI_PLAIN));
@@ -28,4 +28,11 @@ void cli_warn_of_remote_seal(arena_t *arena, const json_t *summary, render_t *re
 {
     if (json_get(summary, "seal_error"))
         warn(arena, json_get(summary, "index"), json_as_str(json_get(summary, "seal_error")), render);
+}
+
+void cli_warn_of_searched_seals(arena_t *arena, const json_t *page)
+{
+    const json_t *broken = json_get(page, "broken_seals");
+    for (size_t i = 0; i < json_count(broken); i++)
+        warn(arena, json_at(broken, i), json_as_str(json_get(json_at(broken, i), "error")), NULL);
 }

@@ -82,18 +82,21 @@ class Seals(Tools):
                 self.page("search_runs", pattern="tax"),
                 self.page("blame_file", run=run, file="cart.py"),
             ]
-            errors = [self.tapegate(*words).stderr for words in (("show", run, "--json"), ("diff", run, run))]
+            commands = (("show", run, "--json"), ("diff", run, run), ("grep", "tax", run))
+            errors = [self.tapegate(*words).stderr for words in commands]
+            errors.append(self.tapegate("grep", "said nowhere", status=1).stderr)
             remote = [
                 server.tapegate("show", run, "--remote").stdout,
                 server.tapegate("diff", run, run, "--remote").stderr,
+                server.tapegate("grep", "said nowhere", "--remote", status=1).stderr,
             ]
             texts = [*map(self.quoted, pages), *errors, *remote, self.tapegate("show", run).stdout]
             return [f"the seal of {run} is broken" in text for text in texts]
 
-        self.assertEqual(said(), [False] * 9)
+        self.assertEqual(said(), [False] * 12)
         index = self.tape().folder / "index.json"
         index.write_text(json.dumps(json.loads(index.read_text()) | {"exit_status": 9}))
-        self.assertEqual(said(), [True] * 9)
+        self.assertEqual(said(), [True] * 12)
 
 
 class WithTheSdk(Tools):

@@ -1,6 +1,7 @@
 #include "cli/remote_runs.h"
 #include "cli/render.h"
 #include "cli/rules.h"
+#include "cli/seals.h"
 #include "cli/tapes.h"
 #include "view/search.h"
 
@@ -31,11 +32,15 @@ static void note_failure(grep_t *grep, const char *tape, const char *why)
     grep->failed = true;
 }
 
-static void search_one(grep_t *grep, const char *folder)
+static void search_one(grep_t *grep, const cli_tape_t *tape)
 {
     err_t err;
-    if (!search_tape(&grep->query, folder, 0, &err))
-        note_failure(grep, folder, err.message);
+    arena_t arena = {0};
+    /* Also where nothing matches, since a match may be what was taken out. */
+    cli_warn_of_seal(&arena, tape, NULL);
+    arena_free(&arena);
+    if (!search_tape(&grep->query, tape->folder, 0, &err))
+        note_failure(grep, tape->folder, err.message);
 }
 
 static bool search_all(grep_t *grep, err_t *err)
@@ -54,7 +59,7 @@ static bool search_all(grep_t *grep, err_t *err)
                 return false;
             /* A run that has made no call may have no tape yet. */
             if (runs.items[i].finished_at > 0 || tape_find_folder(arena, folder))
-                search_one(grep, folder);
+                search_one(grep, &(cli_tape_t){folder, runs.items[i]});
         }
     } while (next);
     return true;
@@ -74,6 +79,7 @@ static bool search_server(grep_t *grep, const char *run, err_t *err)
         const json_t *matches = json_get(page, "matches"), *failures = json_get(page, "failures");
         if (!page)
             return false;
+        cli_warn_of_searched_seals(arena, page);
         for (size_t i = 0; i < json_count(matches); i++)
             print_match(grep, arena, json_at(matches, i));
         for (size_t i = 0; i < json_count(failures); i++)
@@ -107,7 +113,7 @@ static bool run_grep(cli_t *cli, err_t *err)
         pattern && (grep.query.bundle = rules_cli_load(cli, err)) && (cli->arg_count > 1 || search_all(&grep, err));
     archive_tape_t tape;
     for (size_t i = 1; ok && i < cli->arg_count && (ok = cli_find_tape(cli, cli->args[i], &tape, err)); i++)
-        search_one(&grep, tape.folder);
+        search_one(&grep, &tape);
     cli->status = grep.found && !grep.failed ? 0 : CLI_EXIT_FAILED;
     if (ok && !grep.found && cli->arg_count == 1)
         cli_hint_at_remote(cli);
