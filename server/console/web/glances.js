@@ -13,6 +13,8 @@ export class Glances {
     this.rows = new Map();
     /** @type {Set<ListedRun>} */
     this.inView = new Set();
+    /** By id, whether a replay diverged; only once that can no longer change. @type {Map<string, boolean>} */
+    this.diverged = new Map();
     this.busy = false;
     this.watcher = new IntersectionObserver((seen) => {
       for (const { target, isIntersecting } of seen) {
@@ -34,6 +36,22 @@ export class Glances {
     return run.final && stage !== "final" ? undefined : glance;
   }
 
+  /** @param {ListedRun} run */
+  hasDiverged(run) {
+    return Boolean(this.diverged.get(run.extra?.replay ?? ""));
+  }
+
+  /** A replay's run stays open after it diverges, until its agent ends, so only its plan can tell. */
+  async askOfReplays() {
+    for (const { extra, final } of [...this.inView]) {
+      if (!extra?.replay || this.diverged.has(extra.replay) || this.signal.aborted) continue;
+      const plan = await get(`replays/${encodeURIComponent(extra.replay)}`).catch(() => undefined);
+      const diverged = plan?.status === "diverged";
+      if (diverged || final) this.diverged.set(extra.replay, diverged);
+      if (diverged) this.changed();
+    }
+  }
+
   /** @param {ListedRun[]} runs @param {Iterable<Element>} rows Theirs, in the same order. */
   watch(runs, rows) {
     this.watcher.disconnect();
@@ -45,6 +63,7 @@ export class Glances {
   async askAll() {
     if (this.busy) return;
     this.busy = true;
+    await this.askOfReplays();
     const wanted = () => [...this.inView].find((run) => this.known.get(run.run)?.stage !== Glances.stageOf(run));
     let drawnAt = performance.now();
     for (let run = wanted(); run && !this.signal.aborted; run = wanted()) {

@@ -16,9 +16,11 @@ const STATES = {
   fork: "Forks",
 };
 
-/** Nothing is green until the tape has been checked. @param {ListedRun} run @param {Glance | undefined} glance */
-function stateBadges(run, glance) {
+/** Nothing is green until the tape has been checked. @param {ListedRun} run @param {Glances} glances */
+function stateBadges(run, glances) {
+  const glance = glances.of(run);
   if (glance?.broken) return badge("broken", "bad", glance.broken);
+  if (glances.hasDiverged(run)) return badge("diverged", "bad");
   if (!run.final) return badge("open", "info");
   if (!glance) return badge("finished");
   return [
@@ -33,11 +35,12 @@ function stateBadges(run, glance) {
   ];
 }
 
-/** @param {ListedRun} run @param {Glance | undefined} glance @param {number} depth Under its parent. */
-function runRow(run, glance, depth) {
+/** @param {ListedRun} run @param {Glances} glances @param {number} depth Under its parent. */
+function runRow(run, glances, depth) {
+  const glance = glances.of(run);
   const { parent, trial } = run.extra ?? {};
   const badges = [
-    stateBadges(run, glance),
+    stateBadges(run, glances),
     run.untrusted && badge("untrusted", "warn"),
     run.gaps > 0 && badge(plural(run.gaps, "gap"), "warn"),
     run.stopped && badge("stopped", "bad"),
@@ -91,7 +94,7 @@ export async function runsView({ root, query, signal }) {
       runs.length > 0
         ? table(
             ["Run", "State", "?Agent", "#Steps", "?#Tokens", "?#Cost", "?Started", "?#Took"],
-            runs.map((run) => runRow(run, glances.of(run), depths.get(run) ?? 0)),
+            runs.map((run) => runRow(run, glances, depths.get(run) ?? 0)),
           )
         : none,
       el(
@@ -112,6 +115,7 @@ export async function runsView({ root, query, signal }) {
     if (asked !== String(query)) return;
     listed = answer;
     drawChanges([answer, asked]);
+    glances.askAll();
   };
   /** @param {string} name @param {string} value */
   const narrow = (name, value) => {

@@ -26,3 +26,18 @@ class Replays(Console):
         self.page.type("input", "a.1\tb.1\n")
         self.page.see("Step 3 is the first to differ, in its request")
         self.assertEqual(self.page.text(".added"), "output 4")
+
+    def test_the_list_of_runs_says_that_a_replay_diverged(self):
+        self.start("off")
+        self.chat("a").work(3).grant.finish()
+        replay = self.server.replay("a.1")
+        chat = Chat(replay).say("Go", [call(1, "step 1")])
+        self.page.sign_in(self.server, at=f"runs?search={replay.run}")
+        self.page.see(replay.run)
+        self.assertIn("open", self.page.text("tbody"))
+        chat.say([result(1, "output 9")], status=400)
+        self.page.see("diverged")
+        self.assertNotIn("open", self.page.text("tbody"))
+        replay.finish()
+        self.page.sign_in(self.server, at=f"runs?search={replay.run}")
+        self.page.see("diverged")
