@@ -215,9 +215,10 @@ const char *prices_advice(arena_t *arena, const json_t *object)
     for (size_t i = 0; i < names->count; i++)
         buf_printf(&text, "%s%.*s", i > 0 ? ", " : "No price for ", STR_FMT(json_as_str(names->items[i])));
     bool has_tier = str_contains((str_t){text.ptr, text.len}, STR(")"));
-    buf_printf(&text,
-               ". Give --prices LiteLLM's price file, or one with `models: {NAME: {input: 1.25, output: 10%s}}` for a "
-               "million tokens",
-               has_tier ? ", tiers: {TIER: 2}" : "");
+    buf_printf(
+        &text,
+        ". To add prices, name a file with --prices. It may be LiteLLM's price file, or your own, with prices per "
+        "million tokens such as `models: {NAME: {input: 1.25, output: 10%s}}`",
+        has_tier ? ", tiers: {TIER: 2}" : "");
     return buf_finish(&text, arena).ptr;
 }

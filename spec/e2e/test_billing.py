@@ -164,7 +164,7 @@ class Prices(Billed):
                 (None, {"amount": 0.2025, "currency": "USD"}, ["gpt-5 (scale)", "new\x1bmodel"]),
             )
         text = self.tapegate("show", self.run_name).stdout
-        self.assertRegex(text, r"over \$0.2025\nNo price for gpt-5 \(scale\), new\S+model\. Give --prices")
+        self.assertRegex(text, r"over \$0.2025\nNo price for gpt-5 \(scale\), new\S+model\. To add prices, name")
         self.assertNotIn("\x1b", text)
         self.assertIn("over $0.2025", self.tapegate("ls").stdout)
         whole = self.priced(
