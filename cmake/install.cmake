@@ -6,6 +6,7 @@ install(FILES README.md LICENSE DESTINATION share/doc/tapegate)
 install(FILES build/h2o/LICENSE DESTINATION share/doc/tapegate/libraries RENAME h2o OPTIONAL)
 
 # These are written as it installs: the prefix is known only then, and the program describes itself.
+install(CODE "set(emulator ${CMAKE_CROSSCOMPILING_EMULATOR})")
 install(CODE "set(program \"$<TARGET_FILE:tapegate>\")\nset(unit \"${PROJECT_SOURCE_DIR}/conf/tapegate.service\")")
 install(CODE [[
   function(install_text path text)
@@ -13,7 +14,7 @@ install(CODE [[
     file(WRITE "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/${path}" "${text}")
   endfunction()
   function(install_output path)
-    execute_process(COMMAND ${program} ${ARGN} OUTPUT_VARIABLE text RESULT_VARIABLE status)
+    execute_process(COMMAND ${emulator} ${program} ${ARGN} OUTPUT_VARIABLE text RESULT_VARIABLE status)
     if(NOT status EQUAL 0)
       message(FATAL_ERROR "tapegate ${ARGN} failed: ${status}")
     endif()
