@@ -81,11 +81,34 @@ class Postgres:
 
 
 class Bucket:
-    """SeaweedFS. Writing takes the key; reading takes none, so the tests share no signing code with the gateway."""
+    """SeaweedFS, or outside CI small_s3.py if that is absent.
+
+    Writing takes the key; reading takes none, so the tests share no signing code with the gateway.
+    """
 
     def __init__(self, case):
         self.case, self.url = case, f"http://127.0.0.1:{free_port()}"
-        weed = CACHE / "bin/weed" if (CACHE / "bin/weed").exists() else missing("SeaweedFS, from conda-forge")
+        self.env = {
+            "TAPEGATE_OUTBOX": "s3://tapes/team a",
+            "AWS_ENDPOINT_URL": self.url,
+            "AWS_ACCESS_KEY_ID": S3_KEY_ID,
+            "AWS_SECRET_ACCESS_KEY": S3_KEY,
+        }
+        if (CACHE / "bin/weed").exists():
+            self._start_seaweed(case, CACHE / "bin/weed")
+        elif os.environ.get("CI"):
+            missing("SeaweedFS, from conda-forge")
+        else:
+            self._start_small(case)
+
+    def _start_small(self, case):
+        if case.spawn("/usr/bin/python3", "-c", "import botocore").wait(None).status:
+            missing("SeaweedFS, from conda-forge, or python3-botocore")
+        program, port = Path(__file__).with_name("small_s3.py"), self.url.rpartition(":")[2]
+        self._command = ["/usr/bin/python3", "-B", program, port, case.folder("small-s3"), S3_KEY_ID, S3_KEY]
+        self.start()
+
+    def _start_seaweed(self, case, weed):
         credentials = [{"accessKey": S3_KEY_ID, "secretKey": S3_KEY}]
         identities = [
             {"name": "tapegate", "credentials": credentials, "actions": ["Admin", "Read", "List", "Write"]},
@@ -99,19 +122,13 @@ class Bucket:
         self._command += [f"-s3.config={case.write('s3.json', {'identities': identities})}", "-volume.max=100"]
         self._command += [f"-{part}.localSocket={folder}/{part}.sock" for part in ("filer", "s3")]
         self._command += ["-master.volumeSizeLimitMB=64", "-volume.preStopSeconds=0", "-volume.minFreeSpace=0"]
-        self.env = {
-            "TAPEGATE_OUTBOX": "s3://tapes/team a",
-            "AWS_ENDPOINT_URL": self.url,
-            "AWS_ACCESS_KEY_ID": S3_KEY_ID,
-            "AWS_SECRET_ACCESS_KEY": S3_KEY,
-        }
         self.start()
         signed = ["curl", "-fsS", "--aws-sigv4", "aws:amz:us-east-1:s3", "-u", f"{S3_KEY_ID}:{S3_KEY}", "-X", "PUT"]
         wait_until(lambda: case.spawn(*signed, f"{self.url}/tapes").wait(None).status == 0, "a bucket")
 
     def start(self):
         self.process = self.case.spawn(*self._command)
-        wait_until(self._answers, "SeaweedFS")
+        wait_until(self._answers, "the S3 server")
 
     def stop(self):
         self.process.signal(signal.SIGTERM)
@@ -140,7 +157,7 @@ class Bucket:
         return [Tape(self.case.dir / "bucket" / run / "tape") for run in runs]
 
     def _answers(self):
-        assert self.process.status is None, f"SeaweedFS did not start: {self.process}"
+        assert self.process.status is None, f"the S3 server did not start: {self.process}"
         with contextlib.suppress(ConnectionError):
             return fetch("GET", self.url + "/healthz").status == 200
         return False
