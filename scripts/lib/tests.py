@@ -1,6 +1,7 @@
 """Builds with ASan and UBSan, and runs the C unit tests, the Lua specs and the end-to-end tests."""
 
 import argparse
+import os
 import re
 import subprocess
 import sys
@@ -78,6 +79,13 @@ def lua_specs(names: list[str]) -> Iterator[Job]:
         yield Job("Lua specs", [f"{DEV}/tapegate", "rules", "test", *arguments], count, targets=["tapegate"])
 
 
+def as_several_users() -> list[str]:
+    """What makes an ordinary user the root of a namespace with other users in it, where the system allows that."""
+    wrapper = ["unshare", "--map-root-user", "--map-auto"]
+    trial = ["env", *wrapper, "setpriv", "--reuid=65534", "true"]
+    return wrapper if os.geteuid() and subprocess.run(trial, capture_output=True).returncode == 0 else []
+
+
 def end_to_end_tests(names: list[str], only: str) -> Iterator[Job]:
     def count(output: str) -> Count:
         failed = len(set(re.findall(r"^(?:FAIL|ERROR): \w+ \((\S+)\)", output, re.MULTILINE)))
@@ -88,6 +96,8 @@ def end_to_end_tests(names: list[str], only: str) -> Iterator[Job]:
     tools = [program(source) for source in found("spec/unit/*/*_tool.c")]
     for file in sorted(found(END_TO_END, names), key=lambda file: (*SLOWEST, file.stem).index(file.stem)):
         command = [sys.executable, "-m", "unittest", "-v", *(["-k", only] if only else []), file.stem]
+        if file.stem == "test_installed":
+            command = [*as_several_users(), *command]
         if file.stem == "test_packages":
             command = ["sh", "-c", 'scripts/package && exec "$@"', "sh", *command]
         yield Job(str(file), command, count, {"PYTHONPATH": f"{ROOT}/spec/e2e"}, ["tapegate", *tools])

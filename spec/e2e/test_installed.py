@@ -40,7 +40,7 @@ class Installed(Case):
         return next(check for check in checks if check["check"] == name)
 
 
-@unittest.skipUnless(os.geteuid() == 0, "only root can act as two users")
+@unittest.skipUnless(os.geteuid() == 0, "needs root, or ids in /etc/subuid, to act as two users")
 class AsAService(Installed):
     def setUp(self):
         super().setUp()
