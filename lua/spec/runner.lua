@@ -3,12 +3,34 @@
 ---@type { args: string[], support: string, tree: string, site: string?, require_specs: boolean }
 local options = ...
 
--- A Lua that the tarball carries looks only where it was built, so the system's folders for Lua are added.
+---Adds a place to a search path before the current folder, whose files must not stand in for busted's own.
+---@param path string
+---@param place string
+---@return string
+local function with_place(path, place)
+  local before, rest = path:match("^(.-)(;%./.*)$")
+  return (before or path) .. ";" .. place .. (rest or "")
+end
+
+-- The Lua that the tarball carries knows no folder of the system's, so those are added.
 for _, prefix in ipairs({ "/usr/local", "/usr" }) do
-  package.path = ("%s;%s/share/lua/5.4/?.lua;%s/share/lua/5.4/?/init.lua"):format(package.path, prefix, prefix)
+  package.path = with_place(package.path, ("%s/share/lua/5.4/?.lua;%s/share/lua/5.4/?/init.lua"):format(prefix, prefix))
   for _, folder in ipairs({ "lib", "lib64", "lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu" }) do
-    package.cpath = ("%s;%s/%s/lua/5.4/?.so"):format(package.cpath, prefix, folder)
+    package.cpath = with_place(package.cpath, ("%s/%s/lua/5.4/?.so"):format(prefix, folder))
   end
+end
+
+-- Debian 11 has busted only up to Lua 5.3. Its Lua files work here too, but its two small C modules do not. They give
+-- busted a clock and tell it of a terminal, so there its times are the processor's and its output has no colours.
+local FOR_LUA_5_3 = "/usr/share/lua/5.3/?.lua;/usr/share/lua/5.3/?/init.lua"
+if not package.searchpath("busted.runner", package.path) and package.searchpath("busted.runner", FOR_LUA_5_3) then
+  package.path = with_place(package.path, FOR_LUA_5_3)
+  package.loaded["system.core"] = { gettime = os.time, monotime = os.clock }
+  package.loaded["term.core"] = {
+    isatty = function()
+      return false
+    end,
+  }
 end
 
 local has_busted, run_busted = pcall(require, "busted.runner")

@@ -123,7 +123,8 @@ class OnOtherSystems(Installed):
 
     def test_specs_find_the_systems_busted_whatever_luas_own_paths_are(self):
         self.tapegate("rules", "new", "ticket", "--site-rules", site := self.dir / "site")
-        env = {"LUA_PATH": "/nowhere/?.lua", "LUA_CPATH": "/nowhere/?.so"}
+        self.write("work/say.lua", "error('this is not the module that busted needs')")
+        env = {"LUA_PATH": "/nowhere/?.lua;./?.lua", "LUA_CPATH": "/nowhere/?.so"}
         self.assertIn("2 successes", self.tapegate("rules", "test", "--site-rules", site, env=env).stdout)
 
     def test_verify_full_trusts_ca_file_and_checks_the_name(self):
