@@ -1,6 +1,6 @@
 FROM debian:12-slim AS build
 COPY . /src
-RUN /src/scripts/package
+RUN /src/scripts/package deb
 
 FROM debian:12-slim
 # A fixed number, so that an orchestrator can tell that the user is not root.

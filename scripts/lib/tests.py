@@ -99,7 +99,7 @@ def end_to_end_tests(names: list[str], only: str) -> Iterator[Job]:
         if file.stem == "test_installed":
             command = [*as_several_users(), *command]
         if file.stem == "test_packages":
-            command = ["sh", "-c", 'scripts/package && exec "$@"', "sh", *command]
+            command = ["sh", "-c", 'scripts/package deb && exec "$@"', "sh", *command]
         yield Job(str(file), command, count, {"PYTHONPATH": f"{ROOT}/spec/e2e"}, ["tapegate", *tools])
 
 

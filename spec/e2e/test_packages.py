@@ -2,10 +2,14 @@
 
 import ctypes
 import os
+import platform
+import re
 import shutil
 import subprocess
+import unittest
 
 from support import CLAUDE, ROOT, Case, Model, Say, Shell, missing, needs_program, npm_package
+from support.npm import assert_one_ctrl_c_arrives_once, install_with_npm
 from support.source import copy_source
 
 NEW_MOUNTS, PRIVATE_TREE, BIND, DETACH, NOBODY = 0x20000, 0x44000, 0x1000, 0x2, 65534
@@ -66,16 +70,23 @@ class Packages(Case):
         for mark in ("Flags: NOW PIE", "GNU_RELRO", r"GNU_STACK.* RW +0x", "__stack_chk_fail", r"__\w+printf_chk"):
             self.assertRegex(headers, mark)
 
-    def test_the_tarball(self):
-        shutil.unpack_archive(*DIST.glob("*.tar.gz"), self.dir / "un packed")
-        (program,) = self.dir.glob("un packed/*/bin/tapegate")
-        loaded = [line for line in self.spawn("ldd", program).wait().stdout.splitlines() if "=>" in line]
-        self.assertLessEqual(
-            {line.split()[0] for line in loaded if "un packed" not in line},
-            {"libc.so.6", "libm.so.6", "libresolv.so.2"},
-        )
+    @unittest.skipUnless(platform.machine() == "x86_64", "the npm package is only for x86-64")
+    def test_the_npm_package(self):
+        """Of a tree laid out as the portable one is. scripts/check-release tries the real one."""
+        self.spawn("cmake", "--install", ROOT / "build", "--strip", "--prefix", tree := self.dir / "tree").wait()
+        program, carried = tree / "bin/tapegate", self.folder("tree/lib/tapegate") / "libcarried.so"
+        shutil.copy(re.search(r"libyaml-0.so.2 => (\S+)", self.spawn("ldd", program).wait().stdout)[1], carried)
+        self.spawn("patchelf", "--replace-needed", "libyaml-0.so.2", carried.name, program).wait()
+        self.spawn("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib/tapegate", program).wait()
+        self.spawn(ROOT / "packaging/pack", tree, "1.2.3", self.dir).wait()
+        shutil.rmtree(tree)
+        launcher = install_with_npm(self, self.dir / "tapegate-1.2.3.tgz", self.dir / "npm prefix")
+        assert_one_ctrl_c_arrives_once(self, launcher)
+        shutil.rmtree(self.data)
         self.become_a_user()
-        self.assertWorks(program)
+        shown = self.spawn(launcher, "demo", **self.user).wait().stdout
+        self.assertIn("live from request 2", shown)
+        self.assertNotIn("--no-isolation", shown)
 
     def test_a_clone(self):
         copy_source(self, ROOT, self.dir / "clone")
