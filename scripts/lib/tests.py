@@ -46,8 +46,8 @@ def skips(output: str) -> tuple[tuple[str, str], ...]:
     """The reason and name of each test, class or part of a test that `unittest -v` skipped."""
     listed, name = [], ""
     for line in output.splitlines():  # a test's docstring, or what it prints, parts its name from its result
-        if started := re.match(r" *\w+ \((test_[\w.]+)\)( \[.*?\])?", line):
-            name = started[1] + (started[2] or "")
+        if started := re.match(r" *\w+ \(([\w.]+)\)(.*?)(?: \.\.\. |$)", line):
+            name = started[1] + started[2]
         if skipped := re.search(r"(?:^| \.\.\. )skipped ['\"](.*)['\"]$", line):
             listed.append((skipped[1], name))
     return tuple(listed)
