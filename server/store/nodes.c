@@ -61,7 +61,20 @@ bool store_calls_keep_only(db_t *db, const char *node, const json_t *put, err_t 
     return ok;
 }
 
-bool store_calls_change(db_t *db, const char *node, const json_t *put, const json_t *done, err_t *err)
+/* It adds nothing if the call has a row already, or its node has none. */
+static bool add_new_call(db_t *db, const char *node, const json_t *call, int64_t *added, err_t *err)
+{
+    return db_run(db,
+                  "INSERT INTO open_calls (id, node, run, grant_id, started_at, request_bytes)"
+                  " SELECT $2, id, $3, $4, $5, $6 FROM nodes WHERE id = $1 ON CONFLICT DO NOTHING",
+                  DB_ARGS(DB_CSTR(node), DB_STR(json_as_str(json_get(call, "id"))),
+                          DB_STR(json_as_str(json_get(call, "run"))), DB_STR(json_as_str(json_get(call, "grant"))),
+                          DB_REAL(json_as_double(json_get(call, "started_at"), 0)),
+                          DB_INT(json_as_int(json_get(call, "request_bytes"), 0))),
+                  added, err);
+}
+
+static bool change_batch(db_t *db, const char *node, const json_t *put, const json_t *done, err_t *err)
 {
     arena_t arena = {0};
     /* A node that was taken for dead gets its row back with its calls, or nobody would take them over. */
@@ -77,6 +90,20 @@ bool store_calls_change(db_t *db, const char *node, const json_t *put, const jso
         DB_ARGS(DB_CSTR(node), db_from_json(&arena, put), db_from_json(&arena, done)), NULL, err);
     arena_free(&arena);
     return ok;
+}
+
+/* Most batches are one new call, whose request waits for this, or one that is done. The plain statements for those cost
+ * the server a third less. */
+bool store_calls_change(db_t *db, const char *node, const json_t *put, const json_t *done, err_t *err)
+{
+    int64_t added = 0;
+    if (put->count == 0 && done->count == 1)
+        return db_run(db, "DELETE FROM open_calls WHERE id = $1", DB_ARGS(DB_STR(json_as_str(done->items[0]))), NULL,
+                      err);
+    if (put->count == 1 && done->count == 0 && !json_get(put->items[0], "ended_at") &&
+        !add_new_call(db, node, put->items[0], &added, err))
+        return false;
+    return added > 0 || change_batch(db, node, put, done, err);
 }
 
 bool store_calls_of_node(db_t *db, arena_t *arena, const char *node, store_calls_t *calls, err_t *err)

@@ -1,5 +1,7 @@
 """What a call costs in a fleet, beside a single node. The workload is ../shared/tools/overhead.py's."""
 
+import contextlib
+import functools
 import statistics
 import sys
 import time
@@ -13,15 +15,17 @@ from support.fleet import Fleet
 from support.stores import Postgres
 
 GRANTS = 400
+UNHURRIED = 0.015  # seconds between calls, by when the last one is on its tape
 
 
 def cpu_ms(*pids):
     """Of those processes and their children."""
     total = 0
     for pid in pids:
-        for task in Path(f"/proc/{pid}/task").iterdir():
-            total += int((task / "schedstat").read_text().split()[0]) / 1e6
-            total += cpu_ms(*(task / "children").read_text().split())
+        for task in Path(f"/proc/{pid}/task").glob("*"):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # it has just ended
+                total += int((task / "schedstat").read_text().split()[0]) / 1e6
+                total += cpu_ms(*(task / "children").read_text().split())
     return total
 
 
@@ -74,6 +78,11 @@ class InFleet(BesideNginx):
         report("nodes' CPU per call, ms", [run[2] for run in alone_behind], [run[3] for run in spread])
         for column, name in ((4, "PostgreSQL's CPU per call, ms"), (5, "its log per call, kB")):
             print(f"{name:50}{statistics.median(run[column] for run in spread):10.2f}")
+
+    def test_three_nodes_unhurried(self):
+        """No call shares the cores with the recording of the one before, so only the call's own path is left."""
+        self.workload.converse = functools.partial(self.workload.converse, pause=UNHURRIED)
+        self.compare("three nodes, unhurried", self.behind, self.spread)
 
     def test_grants(self):
         began = time.monotonic()

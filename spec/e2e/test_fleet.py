@@ -83,6 +83,18 @@ class Together(OnFleet):
         self.assertIn("whole, 8 steps", self.tapegate("verify", f"s3://tapes/{prefix}", env=stranger).stdout)
         self.assertIn("no whole tape in the outbox", self.tapegate("show", "no.such", env=stranger, status=1).stderr)
 
+    def test_a_request_is_hashed_whole_whatever_another_node_changed_before_its_list(self):
+        fleet = self.serve()
+        grant, messages = fleet.grant(), []
+        limits = [1, 1, 1, 1, 2, 2, 2, 2, None, None, None, 3, 3, 3, 3]
+        for number, limit in enumerate(limits):
+            messages.append({"role": "user", "content": f"turn {number}"})
+            body = {"model": "m", "messages": messages} | ({"max_tokens": limit} if limit else {})
+            on(fleet.nodes[number % 3], grant).call(body).expect(200)
+        tape = grant.finish()
+        self.assertEqual([entry["req_delta"].get("base") for entry in tape.entries], [None, *range(1, len(limits))])
+        self.assertVerifies(tape)
+
     def test_of_a_hundred_claims_on_one_allow_one_succeeds(self):
         tower = Tower(self, "allow")
         fleet, asked = self.serve(env=tower.env()), question("tool.call")
