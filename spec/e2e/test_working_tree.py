@@ -1,5 +1,6 @@
 """What a rerun's copy has of the recorded tree: ignored files, git's state and settings, and commits' ids."""
 
+import json
 import os
 import shutil
 import tarfile
@@ -293,21 +294,39 @@ class Repositories(Project):
 
 
 class Released(Project):
-    def test_a_tree_that_a_release_kept_or_exported_restores_and_takes_no_later_ignored_file(self):
-        archives = sorted((ROOT / "spec/fixtures/trees").glob("*.tar.xz"))
-        self.assertTrue(archives)
+    def unpack(self, release):
+        """Its run must replay, as it was kept and as it was exported. Gives its folder, and the flags to trust it."""
+        shutil.unpack_archive(ROOT / f"spec/fixtures/trees/{release}.tar.xz", kept := self.folder(release))
         self.write("work/run.log", "from the future\n")
-        for archive in archives:
-            shutil.unpack_archive(archive, kept := self.folder(archive.name))
-            trust = "--trust", kept / "key"
-            self.tapegate("import", kept / "run.tar", *trust)
-            for run in (kept / "run", "last"):
-                self.assertEqual(self.replay("--strict", *trust, run=run)["status"], "complete")
-            copy, said = self.copy_of(*trust, run=kept / "run")
-            self.assertEqual(((copy / "a.txt").read_text(), (copy / "run.log").exists()), ("first\n", False))
-            self.assertIn("since the run began: run.log", said)
+        trust = "--trust", kept / "key"
+        self.tapegate("import", kept / "run.tar", *trust)
+        for run in (kept / "run", "last"):
+            self.assertEqual(self.replay("--strict", *trust, run=run)["status"], "complete")
+        return kept, trust
 
-            self.provider.answer = Model([Shell("false"), Shell("false"), Shell("cat a.txt"), Say("Seen.")])
-            said = self.tapegate("fork", kept / "run", "--at-seq", 2, *trust).stderr
-            self.assertEqual(self.provider.answer.turns[-1].outputs[-1], "second\n")
-            self.assertIn("does not have git's state at that step", said)
+    def seen_at_the_end(self, run, command, *flags):
+        self.provider.answer = Model([Shell("false"), Shell("false"), Shell(command), Say("Seen.")])
+        said = self.tapegate("fork", run, "--at-seq", 2, *flags).stderr
+        return self.provider.answer.turns[-1].outputs[-1], said
+
+    def test_a_tree_that_a_release_kept_or_exported_restores_and_takes_no_later_ignored_file(self):
+        kept, trust = self.unpack("0.1.0")
+        copy, said = self.copy_of(*trust, run=kept / "run")
+        self.assertEqual(((copy / "a.txt").read_text(), (copy / "run.log").exists()), ("first\n", False))
+        self.assertIn("since the run began: run.log", said)
+        seen, said = self.seen_at_the_end(kept / "run", "cat a.txt", *trust)
+        self.assertEqual(seen, "second\n")
+        self.assertIn("does not have git's state at that step", said)
+
+    def test_the_second_releases_has_its_commits_ignored_files_test_and_forks(self):
+        kept, trust = self.unpack("0.2.0")
+        seen, _ = self.seen_at_the_end(kept / "run", "cat a.txt run.log; git log --format=%s", *trust)
+        self.assertEqual(seen, "second\nignored\nSecond\nFirst\n")
+        self.assertEqual(self.tapegate("test", "--json", cwd=kept / "project").json["passed"], 1)
+
+        self.env["TAPEGATE_DATA"] = kept / "data"
+        forks = json.loads((kept / "facts.json").read_text())
+        for fork in forks.values():
+            self.assertEqual(self.replay("--strict", run=fork)["status"], "complete")
+        runs = {run["run"]: run for run in self.tapegate("ls", "--json").json["runs"]}
+        self.assertTrue(runs[forks["fork"]]["extra"]["trial"]["passed"])
