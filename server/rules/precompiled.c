@@ -4,6 +4,9 @@
 
 #include "base/crypto.h"
 
+/* The linker would otherwise reserve a copy of today's size, and the loader would warn of a Lua with a longer one. */
+#pragma weak lua_ident
+
 bool precompiled_attach(sources_t *sources)
 {
     /* The system may have upgraded its Lua since the build, and bytecode holds for one release only. */
