@@ -17,8 +17,15 @@ import test_replay_api
 import test_request_policy
 import test_scopes
 import test_taint
-from support import question
-from support.fleet import OnFleet, OnPostgres
+from support import fleet, question
+
+
+class OnFleet(fleet.Migrated, fleet.OnFleet):
+    pass
+
+
+class OnPostgres(fleet.Migrated, fleet.OnPostgres):
+    pass
 
 
 class Grants(test_grants.Grants, OnFleet):

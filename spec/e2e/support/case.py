@@ -30,6 +30,7 @@ class Case(unittest.TestCase):
     """
 
     maxDiff = 4000
+    unused_token = None  # an admin's that is in the store already, for the first server
 
     def setUp(self):
         # Not under /tmp, whose paths a tape replaces and a replay hides.

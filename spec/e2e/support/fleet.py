@@ -86,7 +86,10 @@ class OnPostgres(Case):
     def setUp(self):
         super().setUp()
         self.postgres = postgres()
-        self.env |= self.postgres.new_database()
+        self.env |= self.new_database()
+
+    def new_database(self):
+        return self.postgres.new_database()
 
     def sql(self, query):
         return self.postgres.query(self.env["TAPEGATE_DATABASE"], query)
@@ -94,6 +97,21 @@ class OnPostgres(Case):
     def tape(self, run=None, data=None):
         self.tapegate("verify", run or "last")  # which leaves a copy in the data folder
         return super().tape(run)
+
+
+class Migrated:
+    """Name it before OnPostgres or OnFleet. Each test gets a copy of a database with the tables and a token."""
+
+    _template = None
+
+    def new_database(self):
+        if not Migrated._template:
+            env = self.postgres.new_database()
+            token = self.tapegate("token", "add", "admin0", "--role", "admin", env=env).stdout.strip()
+            Migrated._template = env["TAPEGATE_DATABASE"].rpartition("/")[2], token
+        name, token = Migrated._template
+        self.unused_token = token
+        return self.postgres.new_database(name)
 
 
 class OnFleet(OnPostgres):

@@ -66,6 +66,9 @@ class Server:
 
     def _first_token(self):
         """Most tests need a new store with an admin's token. A copy of the first saves a start of the program."""
+        if token := self.case.unused_token:
+            self.case.unused_token = None
+            return token
         settings = {name for name in self.case.env if name.startswith("TAPEGATE_")} - {"TAPEGATE_DATA"}
         is_plain = not settings and self.data == self.case.data and not self.data.exists()
         if is_plain and _new_store:

@@ -60,10 +60,10 @@ class Postgres:
         self.stop(crash=True)
         shutil.rmtree(self.dir)
 
-    def new_database(self):
+    def new_database(self, template="template0"):
         """The variables that lead to it. It sorts text unlike SQLite, as most real ones do."""
         name = f"fleet{next(self._numbers)}"
-        how = "STRATEGY FILE_COPY TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en-US'"
+        how = f"STRATEGY FILE_COPY TEMPLATE {template} LOCALE_PROVIDER icu ICU_LOCALE 'en-US'"
         self.query("postgres", f"CREATE DATABASE {name} {how}")
         return {"TAPEGATE_DATABASE": f"postgresql://tapegate@127.0.0.1:{self.port}/{name}", "PGPASSWORD": PASSWORD}
 
