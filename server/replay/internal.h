@@ -77,7 +77,6 @@ struct replay {
     arena_t plan_arena; /* as it was read; changes to it are in `arena` */
     replay_plan_t plan;
     replay_saved_t saved;
-    bool is_unsure; /* a turn in a fleet failed, so `plan` may hold what the database does not */
     bool foreign;
     bool only_reads;    /* it is one side of a comparison of two tapes, and has no plan */
     size_t last_served; /* the highest step that may be served */

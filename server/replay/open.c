@@ -165,10 +165,9 @@ static bool follow_others(replay_t *replay, const replay_today_t *today, db_t *d
     size_t known = ours->served.count, revision = ours->private.revision;
     store_replay_t stored;
     bool has_same_passed = true;
-    if (replay->is_unsure ? !store_replay_read(db, today->arena, ours->id, &stored, err)
-                          : !store_replay_read_since(db, today->arena, ours->id, revision, &stored, err))
+    if (!store_replay_read_since(db, today->arena, ours->id, revision, &stored, err))
         return false;
-    replay->saved.room = replay->is_unsure ? 0 : replay_plan_room(replay->saved.room, &stored);
+    replay->saved.room = replay_plan_room(replay->saved.room, &stored);
     if (stored.plan.ptr) {
         const replay_plan_t *plan = replay_plan_of(today->arena, ours->id, &stored, err);
         if (!plan || plan->private.revision == revision)
@@ -196,11 +195,8 @@ bool replay_hold(replay_t *replay, const replay_today_t *today, bool (*work)(voi
     loose_use_rules(replay, today->bundle);
     if (!replay->is_shared)
         return work(context, err);
-    size_t revision = replay->plan.private.revision;
-    bool ok = db_exclusive(replay->db, arena_printf(today->arena, "replay %s", replay->plan.id), follow_and_work,
-                           &(holding_t){replay, today, work, context}, err);
-    replay->is_unsure = !ok || (replay->is_unsure && replay->plan.private.revision == revision);
-    return ok;
+    return db_exclusive(replay->db, arena_printf(today->arena, "replay %s", replay->plan.id), follow_and_work,
+                        &(holding_t){replay, today, work, context}, err);
 }
 
 bool replay_save(replay_t *replay, err_t *err)

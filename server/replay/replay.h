@@ -42,7 +42,9 @@ typedef struct {
 } replay_outcome_t;
 
 /* Decides on a call, and saves the plan. It may rewrite `request`. `tree` (may be absent) is the digest of the working
- * tree that the call was sent from. */
+ * tree that the call was sent from.
+ *
+ * If this, replay_repeat_outcome or replay_finish fails, close the replay, since it may be ahead of its stored plan. */
 bool replay_call(replay_t *replay, const replay_today_t *today, tape_request_t *request, str_t tree,
                  replay_outcome_t *outcome, err_t *err);
 

@@ -4,6 +4,7 @@ import json
 
 from support import Reply
 from support.fleet import OnFleet
+from test_fleet import on
 from test_replay_api import Replays, chat
 
 STEPS = 8
@@ -78,3 +79,14 @@ class InAFleet(LargePlan, OnFleet):
         self.take(self.replay, 8, STEPS)
         self.assertServed(STEPS, self.assertComplete(self.replay))
         self.assertEqual(self.stored(), (STEPS, 0))
+
+    def test_a_step_whose_change_was_not_stored_is_served_again(self):
+        self.take(self.replay, 2, 3)
+        self.sql("ALTER TABLE replay_changes ADD CONSTRAINT refuse CHECK (false) NOT VALID")
+        for node in self.server.nodes:
+            self.assertGreaterEqual(on(node, self.replay).call(step(4, 2)).status, 400)
+        self.assertServed(3)
+        self.sql("ALTER TABLE replay_changes DROP CONSTRAINT refuse")
+        for number in range(4, STEPS + 1):
+            self.take(on(self.server.nodes[number % 2], self.replay), number, number)
+        self.assertServed(STEPS, self.assertComplete(self.replay))
