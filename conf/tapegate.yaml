@@ -299,8 +299,8 @@
 # example:
 #database.url: postgresql://tapegate@db.example.com/tapegate?sslmode=verify-full
 
-# The most connections that a node opens to PostgreSQL. Keep it above recording.workers. Flag:
-# --database-connections.
+# The most connections that a node shares among its threads. It opens two more to PostgreSQL. Keep
+# it above recording.workers. Flag: --database-connections.
 #database.connections: 24
 
 # The disk for calls that wait for PostgreSQL. A call that does not fit becomes a gap. Flag:

@@ -20,7 +20,8 @@ const config_setting_t store_settings[] = {
      .fallback = "24",
      .min = 4,
      .max = 1000,
-     .help = "The most connections that a node opens to PostgreSQL. Keep it above recording.workers."},
+     .help = "The most connections that a node shares among its threads. It opens two more to PostgreSQL. Keep it "
+             "above recording.workers."},
     {.key = "database.spool",
      .flag = "database-spool",
      .type = CONFIG_SIZE,
