@@ -5,6 +5,7 @@
 #include "gateway/internal.h"
 #include "spend/report.h"
 #include "store/audit.h"
+#include "store/nodes.h"
 
 #define GRANTS_AT_ONCE 500
 
@@ -122,7 +123,7 @@ bool gateway_budget_put(gateway_t *gateway, arena_t *arena, store_budget_t *budg
                        BUDGET_MAX_NAME_BYTES);
     if (strcmp(budget->period, "day") != 0 && strcmp(budget->period, "month") != 0)
         return err_set(err, ERR_USAGE, "period must be day or month");
-    if (!labels_check(budget->labels, err))
+    if (!labels_check(budget->labels, err) || !store_nodes_all_apply(gateway->node->db, "a shared budget", err))
         return false;
     budget_change_t change = {arena, budget->name, actor, budget,
                               .period = account_period(str_of(budget->period), clock_now())};

@@ -8,6 +8,7 @@
 #include "store/audit.h"
 #include "store/claims.h"
 #include "store/governance.h"
+#include "store/nodes.h"
 #include "store/taints.h"
 
 #define NEVER 32503680000.0 /* the year 3000 */
@@ -216,6 +217,15 @@ static void note_options_for_tapes(arena_t *arena, store_grant_t *grant)
     grant->extra = extra->count > 0 ? extra : NULL;
 }
 
+/* Only the process that owns a grant gets its calls, and any node may get those of another grant. */
+static bool check_nodes(db_t *db, const store_grant_t *grant, err_t *err)
+{
+    const char *limit = grant->options.gates_answers        ? "the gate on answers"
+                        : grant->options.budget.cost.is_set ? "a budget in money"
+                                                            : NULL;
+    return !limit || grant->owner || store_nodes_all_apply(db, limit, err);
+}
+
 static bool add(gateway_t *gateway, const setup_t *setup, arena_t *arena, const gateway_grant_request_t *request,
                 gateway_granted_t *granted, err_t *err)
 {
@@ -239,7 +249,8 @@ static bool add(gateway_t *gateway, const setup_t *setup, arena_t *arena, const 
     grant->expires_at = request->owned ? NEVER : grant->expires_at;
     grant_change_t change = {
         gateway, arena, grant, request->actor, .rules = rules_of(setup->bundle)->digest, .scopes = request->scopes};
-    if (!granted->env || !db_transaction_on(gateway->node->db, claims_of(grant), store_new, &change, err))
+    if (!granted->env || !check_nodes(gateway->node->db, grant, err) ||
+        !db_transaction_on(gateway->node->db, claims_of(grant), store_new, &change, err))
         return false;
     grant_cache_put(gateway->grants, grant);
     return true;
@@ -275,6 +286,8 @@ static bool store_change(db_t *db, void *context, err_t *err)
         return false;
     if (json_count(change->budget) > 0)
         change_budget(change->arena, &grant->options, change->budget);
+    if (json_get(change->budget, "cost") && !check_nodes(db, grant, err))
+        return false;
     note_options_for_tapes(change->arena, grant);
     if (change->run_id && (!grant->run_id || strcmp(change->run_id, grant->run_id) != 0 || grant->run_finished)) {
         if (!grant->session_id)

@@ -44,6 +44,19 @@ bool store_node_remove(db_t *db, const char *id, err_t *err)
                   DB_ARGS(DB_CSTR(id)), NULL, err);
 }
 
+/* The release that reads unindexed outcomes is also the first with these limits. */
+bool store_nodes_all_apply(db_t *db, const char *limit, err_t *err)
+{
+    bool has_older = false;
+    if (db_is_shared(db) && !db_exists(db, "SELECT 1 FROM nodes WHERE reads_unindexed = 0 AND serves <> 0 LIMIT 1",
+                                       DB_NO_ARGS, &has_older, err))
+        return false;
+    return !has_older ||
+           err_set(err, ERR_CONFLICT,
+                   "the fleet still has a node of version 0.1.0, which would ignore %s; replace that node first",
+                   limit);
+}
+
 bool store_nodes_lag(db_t *db, int64_t grants_version, bool *lags, err_t *err)
 {
     return db_exists(db, "SELECT 1 FROM nodes WHERE grants_version < $1 LIMIT 1", DB_ARGS(DB_INT(grants_version)), lags,

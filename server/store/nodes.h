@@ -22,6 +22,10 @@ bool store_nodes_list(db_t *db, arena_t *arena, store_nodes_t *nodes, err_t *err
 /* Unless it still has open calls. */
 bool store_node_remove(db_t *db, const char *id, err_t *err);
 
+/* ERR_CONFLICT, naming `limit`, while a server of 0.1.0 is in the fleet. It would pass calls without applying a limit
+ * that it does not know. Unlike the others, this may be called on any database. */
+bool store_nodes_all_apply(db_t *db, const char *limit, err_t *err);
+
 /* Whether any has not yet seen that version of the grants. */
 bool store_nodes_lag(db_t *db, int64_t grants_version, bool *lags, err_t *err);
 

@@ -95,6 +95,22 @@ class Together(OnFleet):
         self.assertEqual([entry["req_delta"].get("base") for entry in tape.entries], [None, *range(1, len(limits))])
         self.assertVerifies(tape)
 
+    def test_no_limit_is_set_that_a_node_of_the_first_release_would_ignore(self):
+        server = Case.serve(self)
+        self.sql("INSERT INTO nodes (id, beat, grants_version, as_of, serves) VALUES ('older', 1, 1000000, 0, 1)")
+        plain = server.grant(budget={"calls": 1})
+        requests = [
+            ("POST", "/api/grants", {"provider": "anthropic", "budget": {"cost": 1}}),
+            ("POST", "/api/grants", {"provider": "anthropic", "gate": "answers"}),
+            ("PATCH", f"/api/grants/{plain.id}", {"budget": {"cost": 1}}),
+            ("PUT", "/api/budgets/a", {"labels": {"team": "a"}, "cost": 1, "period": "day"}),
+        ]
+        for request in requests:
+            self.sql("UPDATE nodes SET beat = beat + 1 WHERE id = 'older'")
+            self.assertIn("a node of version 0.1.0, which would ignore", server.api(*request).expect(409).text)
+        self.sql("DELETE FROM nodes WHERE id = 'older'")
+        self.assertEqual([server.api(*request).status for request in requests], [201, 201, 200, 200])
+
     def test_of_a_hundred_claims_on_one_allow_one_succeeds(self):
         tower = Tower(self, "allow")
         fleet, asked = self.serve(env=tower.env()), question("tool.call")
