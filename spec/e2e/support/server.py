@@ -24,7 +24,7 @@ class Server:
     def __init__(self, case, args, env, data, token=None, **popen):
         self.case, self.args, self.env, self.data, self._popen = case, list(args), env, data, popen
         self.url, self.admin_url = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
-        self.processes = []
+        self.processes, self.program = [], BIN
         self.token = token or self._first_token()
 
     @property
@@ -37,9 +37,9 @@ class Server:
         return "".join(process.stdout + process.stderr for process in self.processes)
 
     def launch(self):
-        """On the same ports as before, with today's `args` and `env`."""
+        """On the same ports as before, with today's `program`, `args` and `env`."""
         listen = ["--listen", self.url.partition("//")[2], "--admin-listen", self.admin_url.partition("//")[2]]
-        command = [BIN, "serve", *listen, *self.args]
+        command = [self.program, "serve", *listen, *self.args]
         self.processes.append(self.case.spawn(*command, env={"TAPEGATE_DATA": self.data} | self.env, **self._popen))
 
     def start(self):
