@@ -7,8 +7,8 @@
  *
  * Calls that wait to be recorded share `recording.queue`. A run that holds more than a small part of it is heavy. Heavy
  * runs are slowed first and can never fill it, so a run that is stuck costs the others neither a wait nor a gap. */
-#include "base/fs.h"
 #include "base/clock.h"
+#include "base/fs.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "recorder/forget.h"

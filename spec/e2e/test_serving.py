@@ -1,11 +1,28 @@
 """Settings, logs, TLS, proxies and stopping."""
 
+import contextlib
+import fcntl
 import json
+import os
 import signal
 import ssl
 import threading
 
 from support import DIALECTS, Case, Reply, Tower, fetch, paused, question, wait_until
+
+GET_FLAGS, SET_FLAGS, TOP_FOLDER = 0x80086601, 0x40086602, 0x20000  # of linux/fs.h
+
+
+def is_spread(folder, ask=False):
+    """Whether it has the attribute of `chattr +T`, which with `ask` it is first given if its file system has that."""
+    fd, flags = os.open(folder, os.O_RDONLY), bytearray(4)
+    with contextlib.suppress(OSError):
+        fcntl.ioctl(fd, GET_FLAGS, flags)
+        if ask:
+            fcntl.ioctl(fd, SET_FLAGS, (int.from_bytes(flags, "little") | TOP_FOLDER).to_bytes(4, "little"))
+            fcntl.ioctl(fd, GET_FLAGS, flags)
+    os.close(fd)
+    return bool(int.from_bytes(flags, "little") & TOP_FOLDER)
 
 
 class Serving(Case):
@@ -43,6 +60,10 @@ class Serving(Case):
         for command in ("serve", "check"):
             for flags, env, named in cases:
                 self.assertIn(named, self.tapegate(command, *flags, env=env, status=2).stderr)
+
+    def test_runs_folders_are_spread_where_the_file_system_can(self):
+        self.serve()
+        self.assertEqual((is_spread(self.data / "tapes"), is_spread(self.data)), (is_spread(self.work, True), False))
 
     def test_the_log_is_json_and_connections_to_the_provider_are_kept(self):
         server = self.serve()
