@@ -123,7 +123,9 @@ def main() -> int:
 
     files = linters.project_files([]) if args.all else []
     with ThreadPoolExecutor(1) as installer:  # beside the build, but one at a time, as apt wants
-        installs = [installer.submit(install, "test", *(["agents"] if found(END_TO_END, args.names) else []))]
+        # A job has no terminal at which sudo could ask for a password, so what packaging needs is installed here too.
+        groups = ["agents", "package"] if found(END_TO_END, args.names) else []
+        installs = [installer.submit(install, "test", *groups)]
         if args.all:
             installs += [installer.submit(linters.install_for, files), installer.submit(install, "fuzz")]
         built = build(jobs)
