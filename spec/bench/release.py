@@ -40,7 +40,7 @@ class InDebian(Case):
         self.dir.symlink_to(outside(self.dir))
         self.addClassCleanup(self.dir.unlink)
         self.owner = outside("/home/user").stat().st_uid
-        for folder in (self.dir, self.home, self.work):
+        for folder in (self.dir, self.home, self.work, self.folder("data")):
             os.chown(folder, self.owner, self.owner)
         self.tree = UNPACKED / next(outside(UNPACKED).iterdir()).name
         self.program = self.tree / "bin/tapegate"
