@@ -147,10 +147,10 @@ class Bucket:
         """Waits for each run's index, and downloads its tape."""
 
         def listed():
-            keys = self.keys()
-            return {key.split("/")[-3] for key in keys if key.endswith("/index.json")} >= set(runs) and keys
+            return {key.split("/")[-3] for key in self.keys() if key.endswith("/index.json")} >= set(runs)
 
-        for key in wait_until(listed, "the tapes in the bucket"):
+        wait_until(listed, "the tapes in the bucket")
+        for key in self.keys():  # noqa: SIM118 - again, since a listing misses what arrives behind it
             if key.split("/")[-3] in runs:
                 body = fetch("GET", f"{self.url}/tapes/{key.replace(' ', '%20')}").expect(200).body
                 self.case.write("bucket/" + "/".join(key.split("/")[-3:]), body)
