@@ -2,6 +2,7 @@
 
 #include "base/fs.h"
 #include "cli/tapes.h"
+#include "store/data_folder.h"
 
 #define PAGE 200
 
@@ -106,7 +107,7 @@ void cli_hint_at_remote(cli_t *cli)
         return;
     store_runs_t runs = {0};
     err_t err;
-    if (!fs_exists(fs_join(cli->arena, data, DB_FILE)) ||
+    if (data_folder_lacks_database(data) ||
         (cli_store(cli, &err) &&
          store_runs_list(cli->db, cli->arena, &(store_runs_page_t){.limit = 1}, &runs, &(const char *){0}, &err) &&
          runs.count == 0))

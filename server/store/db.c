@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "store/bell.h"
 #include "store/claims.h"
+#include "store/data_folder.h"
 #include "store/fleet_bell.h"
 #include "store/pool.h"
 #include "store/spares.h"
@@ -82,7 +83,8 @@ static bool check_not_lost(const char *data, err_t *err)
 
 db_t *db_open(db_options_t options, err_t *err)
 {
-    if (!fs_make_folder(options.data, err) || (!options.url && !check_not_lost(options.data, err)))
+    if (!fs_make_folder(options.data, err) ||
+        (!options.url && (!data_folder_check_access(options.data, err) || !check_not_lost(options.data, err))))
         return NULL;
     db_t *db = NEW(db_t);
     arena_t *arena = &db->arena;

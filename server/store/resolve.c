@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "base/fs.h"
+#include "store/data_folder.h"
 #include "store/runs.h"
 
 const char *store_run_folder(arena_t *arena, const char *data, const char *name)
@@ -47,7 +48,7 @@ typedef bool (*lookup_t)(db_t *db, arena_t *arena, const char *text, store_run_t
 
 static bool look_up(arena_t *arena, const char *data, lookup_t lookup, const char *text, store_run_t *run, err_t *err)
 {
-    if (!fs_exists(fs_join(arena, data, DB_FILE)))
+    if (data_folder_lacks_database(data))
         return err_set(err, ERR_NOT_FOUND, "no run is called %.200s: nothing is recorded in %s yet", text, data);
     db_t *db = db_open((db_options_t){.data = data}, err);
     bool ok = db && lookup(db, arena, text, run, err);

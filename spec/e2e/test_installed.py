@@ -1,6 +1,7 @@
 """What differs once tapegate is installed: a service's own user, and systems other than the one that built it."""
 
 import os
+import re
 import shutil
 import ssl
 import unittest
@@ -67,6 +68,21 @@ class AsAService(Installed):
         self.root("rules", "new", "ticket")
         self.assertIn("ticket", self.service("rules", "ls").stdout)
         self.assertEqual((self.rules / "normalize/ticket.lua").stat().st_mode & 0o777, 0o640)
+
+    def test_a_closed_data_folder_is_not_called_empty(self):
+        self.service("token", "add", "me", "--role", "admin")
+        stranger = {**SERVICE, "user": 65533, "group": 65533}
+        self.dir.joinpath("reports").chmod(0o777)  # for a sanitizer's report
+        migrate = "migrate --database postgresql://127.0.0.1:1/none"
+        for command in ("ls", "show last", "verify last", "token ls", "seal-key", "backup copy", migrate):
+            with self.subTest(command):
+                done = self.spawn(self.program, *command.split(), **stranger).wait(1)
+                self.assertIn(f"cannot enter the data folder {self.data}", done.stdout + done.stderr)
+                self.assertNotIn("no runs", done.stderr)
+
+    def test_the_unit_makes_the_folder_of_the_example_socket(self):
+        example = re.search(r"(?m)^#listen_socket: /run/(.+)/", (ROOT / "conf/tapegate.yaml").read_text())[1]
+        self.assertIn(f"RuntimeDirectory={example}", (ROOT / "conf/tapegate.service").read_text().splitlines())
 
     def test_what_root_makes_of_the_data_folder_is_the_services(self):
         self.root("token", "add", "me", "--role", "admin")

@@ -72,6 +72,11 @@ class SealKey(Case):
         self.spawn("openssl", "pkey", "-in", self.data / "seal.key", "-pubout", "-outform", "DER", "-out", "k").wait()
         return f"ed25519:{(self.work / 'k').read_bytes()[-32:].hex()}\n"
 
+    def test_it_says_when_the_key_is_new(self):
+        first, second = self.tapegate("seal-key"), self.tapegate("seal-key")
+        self.assertIn(f"{self.data} had no key, so this one is new", first.stderr)
+        self.assertEqual((second.stdout, second.stderr), (first.stdout, ""))
+
     def test_its_file_is_openssls_in_both_directions(self):
         self.assertEqual(self.tapegate("seal-key").stdout, self.public_key())
         theirs = self.spawn("openssl", "genpkey", "-algorithm", "ED25519").wait().stdout

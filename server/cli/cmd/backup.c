@@ -1,6 +1,7 @@
 #include "archive/backup.h"
 #include "base/fs.h"
 #include "cli/tapes.h"
+#include "store/data_folder.h"
 #include "tree/copy.h"
 
 static bool backup(cli_t *cli, err_t *err)
@@ -12,7 +13,9 @@ static bool backup(cli_t *cli, err_t *err)
     if (config_text(cli->config, "database.url"))
         return err_set(err, ERR_USAGE,
                        "a fleet's state is in PostgreSQL and the outbox; back those up with their own tools");
-    if (!fs_exists(fs_join(arena, data, DB_FILE)))
+    if (!data_folder_check_access(data, err))
+        return false;
+    if (data_folder_lacks_database(data))
         return err_set(err, ERR_NOT_FOUND, "nothing is stored in %s; give the server's --data or --config", data);
     if (fs_exists(to) || (parent && tree_is_within(parent, fs_real_path(arena, data))))
         return err_set(err, ERR_USAGE, "%s must be a new folder, outside the data folder", to);

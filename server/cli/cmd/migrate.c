@@ -1,7 +1,7 @@
 #include "archive/migrate.h"
-#include "base/fs.h"
 #include "cli/tapes.h"
 #include "recorder/journal.h"
+#include "store/data_folder.h"
 
 static bool migrate(cli_t *cli, err_t *err)
 {
@@ -10,7 +10,9 @@ static bool migrate(cli_t *cli, err_t *err)
     size_t tapes;
     if (!config_text(cli->config, "database.url"))
         return err_set(err, ERR_USAGE, "say where to, with --database URL");
-    if (!fs_exists(fs_join(cli->arena, data, DB_FILE)))
+    if (!data_folder_check_access(data, err))
+        return false;
+    if (data_folder_lacks_database(data))
         return err_set(err, ERR_NOT_FOUND, "nothing is stored in %s; give the server's --data or --config", data);
     if (!archive_migrate(&archive, journal_is_in_use, &tapes, err))
         return false;

@@ -1,5 +1,7 @@
+#include "base/fs.h"
 #include "cli/tapes.h"
 #include "store/audit.h"
+#include "store/data_folder.h"
 
 static bool rotate(cli_t *cli, err_t *err)
 {
@@ -15,9 +17,14 @@ static bool rotate(cli_t *cli, err_t *err)
 static bool print_key(cli_t *cli, err_t *err)
 {
     ed25519_key_t key;
-    if ((cli_flag(cli, "rotate") && !rotate(cli, err)) ||
-        !tape_seal_key_open(config_text(cli->config, "data"), &key, err))
+    const char *data = config_text(cli->config, "data");
+    bool is_first = !fs_exists(fs_join(cli->arena, data, "seal.key"));
+    if (!data_folder_check_access(data, err) || (cli_flag(cli, "rotate") && !rotate(cli, err)) ||
+        !tape_seal_key_open(data, &key, err))
         return false;
+    /* Whoever forgot the server's settings would otherwise hand out a key that seals none of its tapes. */
+    if (is_first)
+        cli_note("%s had no key, so this one is new. For a server's key, give that server's --data or --config", data);
     cli_print(str_of(arena_printf(cli->arena, "%s\n", tape_seal_key_text(cli->arena, &key))));
     crypto_wipe(&key, sizeof key);
     return true;

@@ -1,7 +1,7 @@
 /* A tool's parameters: described for a client, and checked before the tool runs. */
-#include "base/fs.h"
 #include "cli/mcp/tools.h"
 #include "recorder/late_indexes.h"
+#include "store/data_folder.h"
 
 #define MAX_TEXT_BYTES 4096
 
@@ -104,7 +104,7 @@ static bool take_argument(mcp_call_t *call, const mcp_parameter_t *parameter, co
 static bool open_store(mcp_call_t *call, err_t *err)
 {
     const char *data = config_text(call->cli->config, "data");
-    if (!config_text(call->cli->config, "database.url") && !fs_exists(fs_join(call->arena, data, DB_FILE)))
+    if (!config_text(call->cli->config, "database.url") && data_folder_lacks_database(data))
         return err_set(err, ERR_NOT_FOUND,
                        "nothing is recorded in %s yet. For another data folder, start `tapegate mcp` with --data",
                        data);
