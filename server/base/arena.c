@@ -67,7 +67,7 @@ void *arena_alloc(arena_t *arena, size_t size)
 static size_t array_size(size_t count, size_t size)
 {
     size_t total;
-    return __builtin_mul_overflow(count, size, &total) ? PTRDIFF_MAX : total;
+    return __builtin_mul_overflow(count, size, &total) || total > PTRDIFF_MAX ? PTRDIFF_MAX : total;
 }
 
 void *arena_zeroed(arena_t *arena, size_t count, size_t size)
