@@ -24,9 +24,8 @@ static const char *const migrations[] = {
     " seq BIGINT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (run, field, seq));"
     "ALTER TABLE nodes ADD COLUMN reads_unindexed BIGINT NOT NULL DEFAULT 0;",
 
-    ("CREATE TABLE replay_changes (id TEXT NOT NULL REFERENCES replay_plans ON DELETE CASCADE, revision BIGINT NOT "
-     "NULL,"
-     " change TEXT NOT NULL, PRIMARY KEY (id, revision));"),
+    ("CREATE TABLE replay_changes (id TEXT NOT NULL REFERENCES replay_plans ON DELETE CASCADE,"
+     " revision BIGINT NOT NULL, change TEXT NOT NULL, PRIMARY KEY (id, revision));"),
 };
 
 const db_schema_t db_schema_fleet = {migrations, COUNT_OF(migrations)};
