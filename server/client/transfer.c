@@ -9,9 +9,10 @@
 #define MAX_UNDELIVERED_BYTES (192 << 10)
 
 /* A handle keeps its buffers while its answer streams. Large ones save system calls, so the first few calls in flight
- * get them; the rest get libcurl's smallest, which keeps thousands of streams cheap. */
+ * get them; the rest get libcurl's smallest, which keeps thousands of streams cheap. libcurl fills the whole upload
+ * buffer before it sends any of it, so a still larger one would delay a long request. */
 #define ROOMY_CALLS 16
-#define ROOMY_UPLOAD_BYTES (512L << 10)
+#define ROOMY_UPLOAD_BYTES (256L << 10)
 #define ROOMY_READ_BYTES (64L << 10)
 #define TIGHT_BYTES (16L << 10)
 
