@@ -145,9 +145,9 @@ class Signatures(OnClouds):
         )
         (form,) = self.issuer.asked
         self.assertEqual(form["grant_type"], "urn:ietf:params:oauth:grant-type:jwt-bearer")
-        public = (
-            self.spawn("openssl", "pkey", "-pubout", stdin=json.loads(file.read_text())["private_key"]).wait().stdout
-        )
+        # Without the package python3-cryptography, google-auth reads a public key only in this form, PKCS #1.
+        private = json.loads(file.read_text())["private_key"]
+        public = self.spawn("openssl", "rsa", "-RSAPublicKey_out", stdin=private).wait().stdout
         (claims,) = self.judge(
             [{"jwt": form["assertion"], "keys": {"key-1": public}, "audience": self.issuing.url + "/token"}]
         )
