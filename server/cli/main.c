@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -16,6 +17,8 @@ static bool fill_standard_descriptors(void)
 
 int main(int argc, char **argv)
 {
+    /* Under a sanitizer nothing else sets up glibc's heap, and two threads that both trim it first can crash. */
+    malloc_trim(0);
     /* We hold keys. This stops core dumps, and stops our user's other processes from reading our memory or
      * environment. Unlike a limit on core size, it does not pass to the programs that we start. */
     if (prctl(PR_SET_DUMPABLE, 0) != 0 || !fill_standard_descriptors()) {
