@@ -156,18 +156,11 @@ bool crypto_unbox(buf_t *out, str_t secret, str_t box)
     return ok;
 }
 
-/* PKCS #8 as RFC 8410 gives it for Ed25519: these bytes, then the key. OpenSSL's general encoders and decoders take
- * longer to set up than all else that a start asks of it, so they are kept for keys in any other form. */
-static const uint8_t key_head[] = {0x30, 0x2e, 0x02, 0x01, 0x00, 0x30, 0x05, 0x06,
-                                   0x03, 0x2b, 0x65, 0x70, 0x04, 0x22, 0x04, 0x20};
-
 static bool make_key_file(const char *path, err_t *err)
 {
-    uint8_t der[sizeof key_head + ED25519_KEY_BYTES];
-    memcpy(der, key_head, sizeof key_head);
+    EVP_PKEY *key = EVP_PKEY_Q_keygen(NULL, NULL, "ED25519");
     BIO *pem = BIO_new(BIO_s_secmem());
-    bool ok = pem && RAND_priv_bytes(der + sizeof key_head, ED25519_KEY_BYTES) == 1 &&
-              PEM_write_bio(pem, PEM_STRING_PKCS8INF, "", der, sizeof der) > 0;
+    bool ok = key && pem && PEM_write_bio_PrivateKey(pem, key, NULL, NULL, 0, NULL, NULL);
     if (ok) {
         char *text;
         size_t len = (size_t)BIO_get_mem_data(pem, &text);
@@ -176,30 +169,15 @@ static bool make_key_file(const char *path, err_t *err)
         err_format(err, ERR_FAILED, "could not make a key for %s", path);
     }
     BIO_free(pem);
-    crypto_wipe(der, sizeof der);
+    EVP_PKEY_free(key);
     return ok;
-}
-
-static EVP_PKEY *read_private_key(BIO *pem)
-{
-    uint8_t *der = NULL;
-    long size = 0;
-    /* The empty passphrase keeps OpenSSL from asking the terminal for one. */
-    bool is_usual = PEM_bytes_read_bio_secmem(&der, &size, NULL, PEM_STRING_PKCS8INF, pem, NULL, "") &&
-                    size == sizeof key_head + ED25519_KEY_BYTES && memcmp(der, key_head, sizeof key_head) == 0;
-    EVP_PKEY *key = is_usual
-                        ? EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL, der + sizeof key_head, ED25519_KEY_BYTES)
-                    : BIO_reset(pem) > 0 ? PEM_read_bio_PrivateKey(pem, NULL, NULL, "")
-                                         : NULL;
-    OPENSSL_secure_clear_free(der, (size_t)size);
-    ERR_clear_error();
-    return key;
 }
 
 static bool parse_key(str_t text, ed25519_key_t *key)
 {
     BIO *pem = BIO_new_mem_buf(text.ptr, (int)text.len);
-    EVP_PKEY *parsed = pem ? read_private_key(pem) : NULL;
+    /* The empty passphrase keeps OpenSSL from asking the terminal for one. */
+    EVP_PKEY *parsed = pem ? PEM_read_bio_PrivateKey(pem, NULL, NULL, "") : NULL;
     size_t size = ED25519_KEY_BYTES;
     bool ok = parsed && EVP_PKEY_is_a(parsed, "ED25519") &&
               EVP_PKEY_get_raw_private_key(parsed, key->private_key, &size) &&
