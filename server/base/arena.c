@@ -47,11 +47,16 @@ static void fill_from(arena_t *arena, char *bytes, size_t size)
     ASAN_POISON_MEMORY_REGION(bytes, size);
 }
 
+static size_t padded_size(size_t size)
+{
+    return (size + GUARD + ALIGNMENT - 1) & ~(ALIGNMENT - 1);
+}
+
 void *arena_alloc(arena_t *arena, size_t size)
 {
     if (size > LARGEST_SHARED)
         return add_block(arena, size);
-    size_t taken = (size + GUARD + ALIGNMENT - 1) & ~(ALIGNMENT - 1);
+    size_t taken = padded_size(size);
     if (!arena->next || (size_t)(arena->end - arena->next) < taken) {
         size_t block = FIRST_BLOCK;
         while (block < LARGEST_BLOCK && (block < taken || block <= arena->bytes))
@@ -108,7 +113,7 @@ str_t buf_finish(buf_t *buf, arena_t *arena)
         return text;
     }
     /* A large buffer becomes a block where it lies, so that its text is neither copied nor held twice. */
-    size_t len = buf->len, padded = (len + 1 + GUARD + ALIGNMENT - 1) & ~(ALIGNMENT - 1);
+    size_t len = buf->len, padded = padded_size(len + 1);
     char *text = mem_resize(buf->ptr, padded + sizeof(struct arena_block), 1);
     *buf = (buf_t){0};
     text[len] = '\0';
