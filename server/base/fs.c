@@ -106,8 +106,9 @@ bool fs_append(const char *path, str_t bytes, err_t *err)
 {
     int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     bool ok = (fd >= 0 && fs_write_fd(fd, bytes)) || err_errno(err, "cannot write %s", path);
-    if (fd >= 0)
-        close(fd);
+    /* A network file system may report a failed write only now. */
+    if (fd >= 0 && close(fd) != 0 && ok)
+        return err_errno(err, "cannot write %s", path);
     return ok;
 }
 

@@ -4,9 +4,6 @@
 #include "base/fs.h"
 #include "tape/reader.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 const char *tape_unindexed_path(arena_t *arena, const char *folder)
 {
     return fs_join(arena, folder, "../" TAPE_UNINDEXED_FILE);
@@ -69,9 +66,5 @@ bool tape_unindexed_add(arena_t *arena, const char *folder, const char *field, c
     json_push(arena, member, json_cstr(arena, key));
     json_push(arena, member, (json_t *)value);
     const char *line = arena_printf(arena, "\n%s", json_text(arena, member).ptr);
-    int fd = fault_point("fs.write")
-                 ? -1
-                 : open(tape_unindexed_path(arena, folder), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
-    bool ok = fd >= 0 && fs_write_fd(fd, str_of(line));
-    return fd >= 0 && close(fd) == 0 && ok;
+    return !fault_point("fs.write") && fs_append(tape_unindexed_path(arena, folder), str_of(line), &(err_t){0});
 }
