@@ -25,6 +25,7 @@ local REFLECTION = {}
 for name in ("Function Reflect constructor eval global globalThis import require self this window"):gmatch("%S+") do
   REFLECTION[name] = true
 end
+local SPACES = { [" "] = true, ["\t"] = true, ["\n"] = true, ["\v"] = true, ["\f"] = true, ["\r"] = true }
 local BEFORE_A_LIST =
   { const = true, let = true, var = true, of = true, ["in"] = true, ["return"] = true, await = true }
 
@@ -40,7 +41,7 @@ local function tokens_of(source)
     if not last then
       return tokens, false
     end
-    local token = source:sub(at, last)
+    local token = last == at and first or source:sub(at, last)
     if token == "{" or (is_template and token:sub(-1) == "{") then
       braces[#braces + 1] = is_template and "template" or "block"
     elseif (token == "/" or token == "<!--" or token == "-->" or token == "#") and is_sure and at > plain_until then
@@ -48,7 +49,8 @@ local function tokens_of(source)
     elseif token == '"' or token == "'" or token == "\\" or token:byte() > 127 then
       is_sure = false
     end
-    if not (token:find("^%s") or token:find("^/[/*]")) then
+    local is_comment = first == "/" and #token > 1
+    if not (SPACES[first] or is_comment) then
       tokens[#tokens + 1] = token
     end
     at = last + 1
@@ -134,10 +136,12 @@ local function literal_call(tokens, at)
 end
 
 ---Whether the bracket takes a member whose name the script works out, which may be any of REFLECTION's.
+---@param tokens string[]
+---@param at integer Where the bracket is.
 local function is_computed_member(tokens, at)
   local before = tokens[at - 1] or ""
   local follows_value = not BEFORE_A_LIST[before] and before:find("[%w_$)%].\"'`]$")
-  return tokens[at] == "[" and follows_value and not ((tokens[at + 1] or ""):find("^%d+$") and tokens[at + 2] == "]")
+  return follows_value and not ((tokens[at + 1] or ""):find("^%d+$") and tokens[at + 2] == "]")
 end
 
 ---@param source string
@@ -149,7 +153,7 @@ function script.calls(source)
     if call then
       common.add(calls, call, true)
     end
-    if (token == "tools" and not call) or REFLECTION[token] or is_computed_member(tokens, at) then
+    if (token == "tools" and not call) or REFLECTION[token] or (token == "[" and is_computed_member(tokens, at)) then
       is_sure = false
     end
   end
