@@ -11,8 +11,7 @@ MB = 2**20
 
 class Limits(Case):
     def start(self, *flags):
-        # A sanitizer keeps freed memory aside, which would hide what the gateway itself holds.
-        self.server = self.serve(*flags, env={"ASAN_OPTIONS": self.env["ASAN_OPTIONS"] + ":quarantine_size_mb=1"})
+        self.server = self.serve_to_measure(*flags)
         self.grant, self.other = self.server.grant(), self.server.grant()
         self.provider.answer = Reply({})
         self.other.ask().expect(200)

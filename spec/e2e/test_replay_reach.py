@@ -121,7 +121,7 @@ class LargeTapes(Case):
 
     def test_four_replays_hold_less_than_four_tapes_and_read_dropped_steps_again(self):
         self.provider.answer = Reply({"content": []})
-        server = self.serve(env={"ASAN_OPTIONS": self.env["ASAN_OPTIONS"] + ":quarantine_size_mb=1"})
+        server = self.serve_to_measure()
         grant = server.grant()
         for number in range(16):
             self.assertEqual([answer.status for answer in self.conversation(grant, number)], [200] * 3)

@@ -116,16 +116,8 @@ class Reloads(Case):
         self.assertEqual(prompts(grant.finish())[1], f"{REMOVED} {REMOVED}")
 
     def test_a_hundred_reloads_under_load_fail_no_call_and_leave_memory_flat(self):
-        # With no quarantine, the sanitizer gives freed memory back as a plain build does.
-        reuse = (
-            self.env["ASAN_OPTIONS"] + ":quarantine_size_mb=0:thread_local_quarantine_size_kb=0:malloc_context_size=0"
-        )
-        server, done, answers, memory = (
-            self.serve("--site-rules", self.site, env={"ASAN_OPTIONS": reuse}),
-            threading.Event(),
-            [],
-            [],
-        )
+        server = self.serve_to_measure("--site-rules", self.site, quarantine_mb=0)
+        done, answers, memory = threading.Event(), [], []
         events = [sse({"n": n}) for n in range(20)]
         self.provider.answer = lambda request: Stream(event for event in events if not done.wait(0.002) or event)
         grants = [server.grant() for _ in range(4)]

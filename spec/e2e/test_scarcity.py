@@ -16,7 +16,7 @@ class Memory(Case):
 
     def setUp(self):
         super().setUp()
-        self.server = self.serve(env={"ASAN_OPTIONS": self.env["ASAN_OPTIONS"] + ":quarantine_size_mb=1"})
+        self.server = self.serve_to_measure()
         self.grant = self.server.grant()
         self.grant.ask().expect(200)
         self.before = self.server.process.memory("VmHWM")

@@ -87,6 +87,14 @@ class Case(unittest.TestCase):
         self.addCleanup(server.close)
         return server
 
+    def serve_to_measure(self, *args, quarantine_mb=1):
+        """A Server whose memory is mostly its own. ASan keeps freed blocks aside, and stacks of where each was made.
+        From gcc 13 it also gives each thread megabytes for its frames, whenever that thread first has work."""
+        options = f"quarantine_size_mb={quarantine_mb}:malloc_context_size=0:detect_stack_use_after_return=0"
+        if not quarantine_mb:
+            options += ":thread_local_quarantine_size_kb=0"
+        return self.serve(*args, env={"ASAN_OPTIONS": f"{self.env['ASAN_OPTIONS']}:{options}"})
+
     def record(self, agent, prompt, *flags, env=None, **options):
         """Runs a real agent under `tapegate record`."""
         return self.tapegate("record", *flags, "--", *agent.command(prompt), env=agent.env() | (env or {}), **options)
