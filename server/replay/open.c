@@ -162,9 +162,8 @@ typedef struct {
 static bool follow_others(replay_t *replay, const replay_today_t *today, db_t *db, err_t *err)
 {
     replay_plan_t *ours = &replay->plan;
-    size_t known = ours->served.count, revision = ours->private.revision;
+    size_t known = ours->served.count, revision = ours->private.revision, passed_edits = ours->private.passed_edits;
     store_replay_t stored;
-    bool has_same_passed = true;
     if (!store_replay_read_since(db, today->arena, ours->id, revision, &stored, err))
         return false;
     replay->saved.room = replay_plan_room(replay->saved.room, &stored);
@@ -175,11 +174,10 @@ static bool follow_others(replay_t *replay, const replay_today_t *today, db_t *d
         take_plan(replay, plan);
         return follow_plan(replay, today, known, false, err);
     }
-    for (size_t i = 0; i < stored.changes.count; i++)
-        has_same_passed &= !str_contains(stored.changes.items[i], STR("passed\":"));
     if (!replay_plan_catch_up(&replay->plan_arena, ours, &stored.changes, err))
         return false;
     replay_plan_mark_saved(&replay->saved, ours);
+    bool has_same_passed = ours->private.passed_edits == passed_edits;
     return ours->private.revision == revision || follow_plan(replay, today, known, has_same_passed, err);
 }
 

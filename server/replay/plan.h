@@ -63,7 +63,8 @@ typedef struct {
 
     size_t passed_over; /* how many steps are in `passed` */
     LIST(replay_passed_t) passed;
-    json_t *repeated; /* its keys are the recorded tool decisions and refusals that have been given out */
+    size_t passed_edits; /* not stored: how many entries the applied changes have added to `passed` or dropped */
+    json_t *repeated;    /* its keys are the recorded tool decisions and refusals that have been given out */
 
     replay_trees_t trees;    /* at the last comparison */
     json_t *tree_difference; /* kept back until the end; may be NULL */

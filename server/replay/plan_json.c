@@ -465,6 +465,7 @@ static bool apply_private(arena_t *arena, replay_private_t *private, const json_
     const json_t *dropped = json_get(change, "dropped_passed"), *links = json_get(change, "links");
     json_t *repeated = private->repeated;
     size_t place;
+    private->passed_edits += json_count(dropped) + json_count(json_get(change, "passed"));
     for (size_t i = 0; i < json_count(dropped); i++) {
         if (!read_count(json_at(dropped, i), &place))
             return refuse("dropped_passed", err);

@@ -135,6 +135,11 @@ static void change_somehow(arena_t *arena, replay_plan_t *plan, replay_saved_t *
     }
 }
 
+static const json_t *passed_of(arena_t *arena, const replay_plan_t *plan)
+{
+    return json_get(json_get(replay_plan_stored(arena, plan), "private"), "passed");
+}
+
 static void changes_give_the_same_plan_and_do_not_grow_with_it(void **state)
 {
     (void)state;
@@ -152,7 +157,10 @@ static void changes_give_the_same_plan_and_do_not_grow_with_it(void **state)
         str_t change = json_text(&scratch, replay_plan_change(&scratch, plan, &saved));
         /* Half a line, and a line that comes twice, change nothing. */
         str_t lines[] = {str_slice(change, 0, change.len / 2), change, change};
+        const json_t *passed = passed_of(&scratch, follower);
+        size_t edits = follower->private.passed_edits;
         assert_ok(replay_plan_catch_up(&arena, follower, &(str_list_t){lines, 3, 3}, &err), &err);
+        assert_int_equal(follower->private.passed_edits == edits, json_equal(passed, passed_of(&scratch, follower)));
         assert_true(json_equal(replay_plan_stored(&scratch, plan), replay_plan_stored(&scratch, follower)));
         assert_in_range(change.len, 1, 600);
     }
