@@ -92,7 +92,8 @@ static void add_changes(comparing_t *comparing, json_t *told, str_t within, diff
     for (size_t i = 0; i < changes.count; i++) {
         const diff_change_t *change = &changes.items[i];
         str_t pointer = str_of(arena_printf(scratch, "%.*s%.*s", STR_FMT(within), STR_FMT(change->pointer)));
-        if (i == 0 && json_is(change->want, JSON_STRING) && json_is(change->got, JSON_STRING))
+        bool is_first = json_count(json_get(told, "changes")) == 0;
+        if (is_first && json_is(change->want, JSON_STRING) && json_is(change->got, JSON_STRING))
             add_texts(comparing, told, pointer, change->want->text, change->got->text);
         else
             add_change(comparing, told, pointer, diff_change_lines(scratch, change));
@@ -106,7 +107,7 @@ static void mark_doubtful(comparing_t *comparing, json_t *told, const json_t *do
     json_set(arena, told, "rule", json_copy(arena, json_get(doubt, "rule")));
 }
 
-/* A part that only one run has, as a reader would say it: its command, or its text, or else its JSON. */
+/* A part that only one run has, as a reader would say it: its command, its tool and input, its text, or its JSON. */
 static void add_lone_part(comparing_t *comparing, json_t *told, size_t side, str_t pointer, const json_t *part)
 {
     arena_t *scratch = comparing->attempt.arena;
@@ -114,6 +115,8 @@ static void add_lone_part(comparing_t *comparing, json_t *told, size_t side, str
                                         : json_get(part, "input") ? "input"
                                                                   : "text");
     str_t text = json_is(said, JSON_STRING) ? said->text : json_text(scratch, said ? said : part);
+    if (said && said == json_get(part, "input"))
+        text = str_of(arena_printf(scratch, "%.*s %.*s", STR_FMT(json_as_str(json_get(part, "name"))), STR_FMT(text)));
     add_change(comparing, told, pointer,
                side == 0 ? diff_texts(scratch, text, STR_NONE) : diff_texts(scratch, STR_NONE, text));
 }
@@ -339,6 +342,29 @@ static void tell_lone_step(comparing_t *comparing, size_t side, const json_t *ca
         add_lone_part(comparing, told, side, str_of(arena_printf(scratch, "/parts/%zu", i)), json_at(parts, i));
 }
 
+static size_t room_for_changes(const json_t *told)
+{
+    return MAX_CHANGES - json_count(json_get(told, "changes"));
+}
+
+/* Text before a call in only one answer is a part of its own, and the two calls are still compared with each other. */
+static void add_part_changes(comparing_t *comparing, json_t *told, const json_t *want, const json_t *got)
+{
+    arena_t *scratch = comparing->attempt.arena;
+    diff_pairs_t pairs = diff_pair_by_type(scratch, want, got);
+    for (size_t i = 0; i < pairs.count && room_for_changes(told) > 0; i++) {
+        diff_pair_t pair = pairs.items[i];
+        size_t side = pair.want == DIFF_NONE, place = side == 0 ? pair.want : pair.got;
+        str_t pointer = str_of(arena_printf(scratch, "/parts/%zu", place));
+        if (pair.want == DIFF_NONE || pair.got == DIFF_NONE)
+            add_lone_part(comparing, told, side, pointer,
+                          json_at(json_get(comparing->pair->events[side]->answer, "parts"), place));
+        else if (!pair.same)
+            add_changes(comparing, told, pointer,
+                        diff_values(scratch, json_at(want, pair.want), json_at(got, pair.got), room_for_changes(told)));
+    }
+}
+
 static bool compare_answers(comparing_t *comparing)
 {
     arena_t *scratch = comparing->attempt.arena;
@@ -353,14 +379,16 @@ static bool compare_answers(comparing_t *comparing)
     compare_providers(comparing);
     if (!compare_fields(comparing))
         return false;
-    diff_changes_t changes =
-        diff_values(scratch, answer_of(scratch, events[0]), answer_of(scratch, events[1]), MAX_CHANGES);
-    if (changes.count == 0)
+    json_t *want = answer_of(scratch, events[0]), *got = answer_of(scratch, events[1]);
+    if (diff_values(scratch, want, got, 1).count == 0)
         return true;
     json_t *told = add_difference(comparing, IN_ANSWER, call ? "call" : "answer",
                                   call ? "the tool calls differ" : "the answer differs");
     explain_call(&comparing->kept, told, call);
-    add_changes(comparing, told, STR(""), changes);
+    add_part_changes(comparing, told, json_get(want, "parts"), json_get(got, "parts"));
+    json_set(scratch, want, "parts", NULL);
+    json_set(scratch, got, "parts", NULL);
+    add_changes(comparing, told, STR(""), diff_values(scratch, want, got, room_for_changes(told)));
     return true;
 }
 

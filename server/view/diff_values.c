@@ -1,6 +1,7 @@
 #include "view/diff.h"
 
 #include "base/crypto.h"
+#include "base/map.h"
 #include "json/path.h"
 
 typedef struct {
@@ -36,7 +37,7 @@ static str_list_t digest_items(arena_t *arena, const json_t *array, size_t from)
 {
     str_list_t digests = {0};
     buf_t text = {0};
-    for (size_t i = from; i < array->count; i++) {
+    for (size_t i = from; i < json_count(array); i++) {
         text.len = 0;
         json_write(&text, array->items[i]);
         uint8_t *digest = arena_alloc(arena, SHA256_BYTES);
@@ -86,6 +87,36 @@ diff_changes_t diff_values(arena_t *arena, const json_t *want, const json_t *got
     compare(&walk, want, got);
     buf_free(&walk.pointer);
     return walk.changes;
+}
+
+/* An item's digest if the other array has that item too, and else its type. */
+static str_list_t keys_by_type(arena_t *arena, const json_t *array, const str_list_t *ours, const str_list_t *theirs)
+{
+    str_list_t keys = {0};
+    map_t shared = {0};
+    for (size_t i = 0; i < theirs->count; i++)
+        map_put(&shared, theirs->items[i], &shared);
+    for (size_t i = 0; i < ours->count; i++)
+        LIST_PUSH(arena, &keys,
+                  map_get(&shared, ours->items[i]) ? ours->items[i] : json_as_str(json_get(array->items[i], "type")));
+    map_free(&shared);
+    return keys;
+}
+
+diff_pairs_t diff_pair_by_type(arena_t *arena, const json_t *want, const json_t *got)
+{
+    str_list_t want_digests = digest_items(arena, want, 0), got_digests = digest_items(arena, got, 0);
+    str_list_t want_keys = keys_by_type(arena, want, &want_digests, &got_digests),
+               got_keys = keys_by_type(arena, got, &got_digests, &want_digests);
+    diff_lines_t lines = diff_lists(arena, &want_keys, &got_keys);
+    diff_pairs_t pairs = {0};
+    for (const diff_line_t *line = lines.items; line && line < lines.items + lines.count; line++) {
+        diff_pair_t pair = {line->op == DIFF_ADDED ? DIFF_NONE : line->want_at,
+                            line->op == DIFF_REMOVED ? DIFF_NONE : line->got_at, false};
+        pair.same = line->op == DIFF_SAME && str_eq(want_digests.items[pair.want], got_digests.items[pair.got]);
+        LIST_PUSH(arena, &pairs, pair);
+    }
+    return pairs;
 }
 
 static str_t indented(arena_t *arena, const json_t *value)

@@ -1,6 +1,6 @@
 """`diff` of recorded runs. spec/bench/broken_step.py does the same with the real agents."""
 
-from support import Case, Model, Shell
+from support import Case, Model, Say, Shell, Tool
 from support.small_runs import SmallRuns
 
 TOKEN = "ghp_" + "x7Kq2mPz9LwR4vNc8BdT1yHs6FgJ3aEu5XoZ"
@@ -43,6 +43,22 @@ class Comparing(SmallRuns, Case):
         printed = self.tapegate("diff", first, second, status=3).stdout
         self.assertIn(f"Step 2 of {second}: the other run has no such step", printed)
         self.assertNotRegex(printed, f"\x1b|{TOKEN}")
+
+    def test_parts_of_answers_are_compared_with_their_own_kind(self):
+        def changes(first, second):
+            told = self.differences(self.run_of(first), self.run_of(second))[0]
+            return [(change["pointer"], change["hunks"][0]["lines"]) for change in told["changes"]]
+
+        one, two, said = Shell("true 1"), Shell("true 2"), Say("I will look.")
+        lines = ["-true 1", "+true 2"]
+        self.assertEqual(
+            changes([one], [said, two]), [("/parts/0", ["+I will look."]), ("/parts/0/input/command", lines)]
+        )
+        self.assertEqual(
+            changes([said, one], [two]), [("/parts/0", ["-I will look."]), ("/parts/1/input/command", lines)]
+        )
+        self.assertEqual(changes([one, two], [two]), [("/parts/0", ["-true 1"])])
+        self.assertEqual(changes([one, Tool("Read", {"path": "a"})], [one]), [("/parts/1", ['-Read {"path":"a"}'])])
 
     def test_a_file_whose_lines_cannot_show_it_says_how_it_differs(self):
         def run(script):

@@ -24,7 +24,7 @@ while True:
         if block["type"] == "text":
             print(block["text"])
         elif block["type"] == "tool_use":
-            command = block["input"]["command"]
+            command = block["input"].get("command", "")
             done = subprocess.run(command, shell=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
             print(done.stdout.decode(), end="")
             results.append({"type": "tool_result", "tool_use_id": block["id"], "content": done.stdout.decode()})
