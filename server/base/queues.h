@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/thread.h"
 
 #include <stddef.h>
 
@@ -14,7 +15,7 @@
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 #define QUEUES_SLOW_MS 5
-#define QUEUES_NEVER INT64_MAX
+#define QUEUES_NEVER THREAD_NEVER
 
 typedef struct queues queues_t;
 

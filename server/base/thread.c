@@ -60,6 +60,8 @@ void thread_condition_init(pthread_cond_t *condition)
 
 bool thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline)
 {
+    if (deadline == THREAD_NEVER)
+        return pthread_cond_wait(condition, lock) == 0;
     struct timespec until = {.tv_sec = deadline / 1000, .tv_nsec = deadline % 1000 * 1000000};
     return pthread_cond_timedwait(condition, lock, &until) == 0;
 }

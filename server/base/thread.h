@@ -13,7 +13,10 @@ bool thread_try_start(const char *name, void *(*run)(void *), void *context, pth
 /* A condition whose waits use the monotonic clock. */
 void thread_condition_init(pthread_cond_t *condition);
 
-/* Waits until signalled or until `deadline`, a time of clock_monotonic_ms. False once that has passed. */
+#define THREAD_NEVER INT64_MAX
+
+/* Waits until signalled or until `deadline`, a time of clock_monotonic_ms or THREAD_NEVER. False once that has passed.
+ */
 bool thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline);
 
 /* A futex, which also works between processes that map one file. The sleep may end early; `longest` may be NULL. */
