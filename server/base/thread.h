@@ -15,8 +15,7 @@ void thread_condition_init(pthread_cond_t *condition);
 
 #define THREAD_NEVER INT64_MAX
 
-/* Waits until signalled or until `deadline`, a time of clock_monotonic_ms or THREAD_NEVER. False once that has passed.
- */
+/* Waits for a signal or for `deadline`, a time of clock_monotonic_ms or THREAD_NEVER. False once that has passed. */
 bool thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline);
 
 /* A futex, which also works between processes that map one file. The sleep may end early; `longest` may be NULL. */

@@ -110,10 +110,11 @@ diff_pairs_t diff_pair_by_type(arena_t *arena, const json_t *want, const json_t 
                got_keys = keys_by_type(arena, got, &got_digests, &want_digests);
     diff_lines_t lines = diff_lists(arena, &want_keys, &got_keys);
     diff_pairs_t pairs = {0};
-    for (const diff_line_t *line = lines.items; line && line < lines.items + lines.count; line++) {
+    for (size_t i = 0; i < lines.count; i++) {
+        const diff_line_t *line = &lines.items[i];
         diff_pair_t pair = {line->op == DIFF_ADDED ? DIFF_NONE : line->want_at,
                             line->op == DIFF_REMOVED ? DIFF_NONE : line->got_at, false};
-        pair.same = line->op == DIFF_SAME && str_eq(want_digests.items[pair.want], got_digests.items[pair.got]);
+        pair.same = line->op == DIFF_SAME && json_equal(json_at(want, pair.want), json_at(got, pair.got));
         LIST_PUSH(arena, &pairs, pair);
     }
     return pairs;
