@@ -351,7 +351,7 @@ static size_t room_for_changes(const json_t *told)
 static void add_part_changes(comparing_t *comparing, json_t *told, const json_t *want, const json_t *got)
 {
     arena_t *scratch = comparing->attempt.arena;
-    diff_pairs_t pairs = diff_pair_by_type(scratch, want, got);
+    diff_pairs_t pairs = diff_pair_by_kind(scratch, want, got);
     for (size_t i = 0; i < pairs.count && room_for_changes(told) > 0; i++) {
         diff_pair_t pair = pairs.items[i];
         size_t side = pair.want == DIFF_NONE, place = side == 0 ? pair.want : pair.got;

@@ -66,8 +66,8 @@ typedef LIST(diff_change_t) diff_changes_t;
  * item is one change. Either value may be NULL. */
 diff_changes_t diff_values(arena_t *arena, const json_t *want, const json_t *got, size_t limit);
 
-/* Aligns two arrays of objects. An item stands beside its equal, or else beside one of the same `type`, or alone. */
-diff_pairs_t diff_pair_by_type(arena_t *arena, const json_t *want, const json_t *got);
+/* Aligns two arrays of objects. Each stands beside its equal, beside one of the same `type` and `name`, or alone. */
+diff_pairs_t diff_pair_by_kind(arena_t *arena, const json_t *want, const json_t *got);
 
 /* One change line by line: two strings as the texts that they are, anything else as indented JSON. */
 diff_lines_t diff_change_lines(arena_t *arena, const diff_change_t *change);

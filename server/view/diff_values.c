@@ -89,25 +89,39 @@ diff_changes_t diff_values(arena_t *arena, const json_t *want, const json_t *got
     return walk.changes;
 }
 
-/* An item's digest if the other array has that item too, and else its type. */
-static str_list_t keys_by_type(arena_t *arena, const json_t *array, const str_list_t *ours, const str_list_t *theirs)
+static str_t kind_of(arena_t *arena, const json_t *item)
+{
+    return str_of(arena_printf(arena, "%.*s %.*s", STR_FMT(json_as_str(json_get(item, "type"))),
+                               STR_FMT(json_as_str(json_get(item, "name")))));
+}
+
+/* An item's digest while the other array has a copy of it left, and else its kind. */
+static str_list_t keys_by_kind(arena_t *arena, const json_t *array, const str_list_t *ours, const str_list_t *theirs)
 {
     str_list_t keys = {0};
-    map_t shared = {0};
-    for (size_t i = 0; i < theirs->count; i++)
-        map_put(&shared, theirs->items[i], &shared);
-    for (size_t i = 0; i < ours->count; i++)
-        LIST_PUSH(arena, &keys,
-                  map_get(&shared, ours->items[i]) ? ours->items[i] : json_as_str(json_get(array->items[i], "type")));
-    map_free(&shared);
+    map_t copies = {0};
+    for (size_t i = 0; i < theirs->count; i++) {
+        size_t *count = map_get(&copies, theirs->items[i]);
+        if (!count)
+            map_put(&copies, theirs->items[i], count = ARENA_NEW(arena, size_t));
+        ++*count;
+    }
+    for (size_t i = 0; i < ours->count; i++) {
+        size_t *count = map_get(&copies, ours->items[i]);
+        bool is_shared = count && *count > 0;
+        if (is_shared)
+            --*count;
+        LIST_PUSH(arena, &keys, is_shared ? ours->items[i] : kind_of(arena, array->items[i]));
+    }
+    map_free(&copies);
     return keys;
 }
 
-diff_pairs_t diff_pair_by_type(arena_t *arena, const json_t *want, const json_t *got)
+diff_pairs_t diff_pair_by_kind(arena_t *arena, const json_t *want, const json_t *got)
 {
     str_list_t want_digests = digest_items(arena, want, 0), got_digests = digest_items(arena, got, 0);
-    str_list_t want_keys = keys_by_type(arena, want, &want_digests, &got_digests),
-               got_keys = keys_by_type(arena, got, &got_digests, &want_digests);
+    str_list_t want_keys = keys_by_kind(arena, want, &want_digests, &got_digests),
+               got_keys = keys_by_kind(arena, got, &got_digests, &want_digests);
     diff_lines_t lines = diff_lists(arena, &want_keys, &got_keys);
     diff_pairs_t pairs = {0};
     for (size_t i = 0; i < lines.count; i++) {

@@ -58,7 +58,11 @@ class Comparing(SmallRuns, Case):
             changes([said, one], [two]), [("/parts/0", ["-I will look."]), ("/parts/1/input/command", lines)]
         )
         self.assertEqual(changes([one, two], [two]), [("/parts/0", ["-true 1"])])
-        self.assertEqual(changes([one, Tool("Read", {"path": "a"})], [one]), [("/parts/1", ['-Read {"path":"a"}'])])
+        self.assertEqual(changes([one, one], [one, two]), [("/parts/1/input/command", lines)])
+        self.assertEqual(
+            changes([Tool("Read", {"path": "a"}), one], [two]),
+            [("/parts/0", ['-Read {"path":"a"}']), ("/parts/1/input/command", lines)],
+        )
 
     def test_a_file_whose_lines_cannot_show_it_says_how_it_differs(self):
         def run(script):
