@@ -162,5 +162,5 @@ class Grants(Case):
 
         server.env["HANGAR_MODEL_TAPE_DAYS"] = "0.0000001"
         server.restart()
-        wait_until(lambda: server.api("GET", f"/api/runs/{grant.run}").status == 404, "the old tape to go")
+        server.wait_until_removed(grant.run)
         self.assertEqual((tape.folder.exists(), copy.exists(), len(still_open.finish())), (False, True, 1))

@@ -9,7 +9,7 @@ import subprocess
 import tarfile
 import time
 
-from support import BIN, CLAUDE, CODEX, GEMINI, KEYS, Case, Model, Say, Shell, wait_until
+from support import BIN, CLAUDE, CODEX, GEMINI, KEYS, Case, Model, Say, Shell
 
 # It asks about each line that it reads, up to a number, and prints the answer.
 ASKER = """
@@ -183,7 +183,7 @@ class AllThatIsKept(Inputs):
         plan, tomorrow = self.data / f"replays/{self.plan['id']}.json", time.time() + 86400
         os.utime(plan, (tomorrow, tomorrow))
         server = self.serve(env={"HANGAR_MODEL_TAPE_DAYS": "0.0000001"})
-        wait_until(lambda: server.api("GET", f"/api/runs/{self.run_name}").status == 404, "the old run to go")
+        server.wait_until_removed(self.run_name)
         self.assertEqual(self.stored(), set())
 
 

@@ -72,7 +72,7 @@ class Processes(Case):
         tape = owed.finish()
         server.env["HANGAR_MODEL_TAPE_DAYS"] = "0.0000001"
         server.restart()
-        wait_until(lambda: server.api("GET", f"/api/runs/{unowed.run}").status == 404, "the sweep")
+        server.wait_until_removed(unowed.run)
         self.assertTrue(tape.folder.exists())
         obstacle.unlink()
         wait_until(lambda: list(self.dir.glob(f"outbox/v1/tapes/*/{owed.run}/tape/index.json")), "another try")

@@ -90,6 +90,14 @@ class Server:
     def api(self, method, path, body=None, token=None):
         return web.fetch(method, self.admin_url + path, body, {"authorization": f"Bearer {token or self.token}"})
 
+    def wait_until_removed(self, run):
+        """A run's own route answers 404 once its removal has begun. It leaves the list last, after its files."""
+        wait_until(
+            lambda: all(each["run"] != run for each in self.api("GET", "/api/runs").expect(200).json["runs"]),
+            f"{run} to be removed",
+        )
+        self.api("GET", f"/api/runs/{run}").expect(404)
+
     def tapegate(self, *args, token=None, **options):
         """A command that talks to this server."""
         env = {"TAPEGATE_DATA": self.data, "TAPEGATE_ADMIN_URL": self.admin_url, "TAPEGATE_TOKEN": token or self.token}
