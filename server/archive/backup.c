@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 /* Under its recorder's lock, so that an open tape's index agrees with its entries and its unindexed lines. */
-static bool copy_run(const char *from, const char *to, const char *name, err_t *err)
+static bool copy_run(const char *from, const char *to, const char *name, size_t *count, err_t *err)
 {
     arena_t arena = {0};
     const char *run = arena_printf(&arena, "%s/tapes/%s", from, name), *tape = fs_join(&arena, run, "tape");
@@ -31,27 +31,43 @@ static bool copy_run(const char *from, const char *to, const char *name, err_t *
     if (folder >= 0)
         close(folder);
     ok = ok && tree_copy(run, copy, (tree_copy_t){.whole = true, .skip = &skip}, err);
-    ok = ok || (lstat(run, &(struct stat){0}) != 0 && errno == ENOENT &&
-                fs_remove(copy, err)); /* retention took it meanwhile */
+    /* Copying passes over files that have gone, so of a run that was removed meanwhile it leaves a part. */
+    if (lstat(run, &(struct stat){0}) != 0 && errno == ENOENT)
+        ok = fs_remove(copy, err);
+    else
+        ++*count;
     arena_free(&arena);
     return ok;
 }
 
-static bool copy_listed(const archive_t *archive, const char *to, const char *folder, const char *ending, size_t *count,
-                        err_t *err)
+static bool list_folder(const archive_t *archive, const char *folder, str_list_t *names, err_t *err)
+{
+    return fs_list(archive->arena, fs_join(archive->arena, archive->data, folder), names, err) ||
+           err->kind == ERR_NOT_FOUND;
+}
+
+/* A folder whose name begins with a dot is what is left of a run that is being removed. */
+static bool copy_runs(const archive_t *archive, const char *to, size_t *count, err_t *err)
+{
+    str_list_t names = {0};
+    bool ok = list_folder(archive, "tapes", &names, err);
+    *count = 0;
+    for (size_t i = 0; ok && i < names.count; i++)
+        ok = str_starts(names.items[i], STR(".")) || copy_run(archive->data, to, names.items[i].ptr, count, err);
+    return ok;
+}
+
+static bool copy_listed(const archive_t *archive, const char *to, const char *folder, const char *ending, err_t *err)
 {
     arena_t *arena = archive->arena;
     const char *data = archive->data;
     str_list_t names = {0};
-    bool ok = fs_list(arena, fs_join(arena, data, folder), &names, err) || err->kind == ERR_NOT_FOUND;
+    bool ok = list_folder(archive, folder, &names, err);
     for (size_t i = 0; ok && i < names.count; i++) {
         const char *name = fs_join(arena, folder, names.items[i].ptr);
-        if (!ending)
-            ok = copy_run(data, to, names.items[i].ptr, err);
-        else if (str_ends(names.items[i], str_of(ending)))
+        if (str_ends(names.items[i], str_of(ending)))
             ok = tree_copy(fs_join(arena, data, name), fs_join(arena, to, name), (tree_copy_t){.whole = true}, err);
     }
-    *count = names.count;
     return ok;
 }
 
@@ -61,12 +77,10 @@ static bool copy_data(const archive_t *archive, const char *to, size_t *runs, er
 {
     db_t *db = archive_store(archive, err);
     int folder = open(to, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool ok = db && db_copy_to(db, to, err) && copy_listed(archive, to, "tapes", NULL, runs, err) &&
-              copy_listed(archive, to, "replays", STORE_REPLAY_CHANGES, &(size_t){0}, err) &&
-              copy_listed(archive, to, "replays", ".json", &(size_t){0}, err) &&
-              copy_listed(archive, to, "bundles", "", &(size_t){0}, err) &&
-              copy_listed(archive, to, ".", ".key", &(size_t){0}, err) &&
-              copy_listed(archive, to, ".", "trusted-keys", &(size_t){0}, err) &&
+    bool ok = db && db_copy_to(db, to, err) && copy_runs(archive, to, runs, err) &&
+              copy_listed(archive, to, "replays", STORE_REPLAY_CHANGES, err) &&
+              copy_listed(archive, to, "replays", ".json", err) && copy_listed(archive, to, "bundles", "", err) &&
+              copy_listed(archive, to, ".", ".key", err) && copy_listed(archive, to, ".", "trusted-keys", err) &&
               (syncfs(folder) == 0 || err_errno(err, "cannot sync %s", to));
     close(folder);
     return ok;

@@ -1,3 +1,4 @@
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -91,13 +92,23 @@ const char *store_resolve_run(arena_t *arena, const char *data, const char *text
     return NULL;
 }
 
+/* The folder is renamed first, so that neither a reader nor a kill finds half a tape under the run's name, which never
+ * begins with a dot. A folder that cannot be renamed, as in a container image's layer, is removed in place without that
+ * protection. */
+static bool remove_home(arena_t *arena, const char *data, const char *name, err_t *err)
+{
+    const char *home = store_run_home(arena, data, name),
+               *aside = store_run_home(arena, data, arena_printf(arena, ".removed-%s", name));
+    return (rename(home, aside) == 0 || fs_remove(home, err)) && fs_remove(aside, err);
+}
+
 bool store_run_delete(db_t *db, const char *data, const char *name, err_t *err)
 {
     arena_t arena = {0};
     store_run_t run;
     bool ok = store_run_get(db, &arena, name, &run, err) &&
               (run.finished_at > 0 || err_set(err, ERR_CONFLICT, "the run %s is still open", name)) &&
-              fs_remove(store_run_home(&arena, data, name), err) && store_run_remove(db, name, err);
+              remove_home(&arena, data, name, err) && store_run_remove(db, name, err);
     arena_free(&arena);
     return ok;
 }

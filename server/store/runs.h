@@ -95,7 +95,8 @@ bool store_run_count_tools(db_t *db, const char *name, store_tool_counts_t more,
                            err_t *err);
 bool store_run_remove(db_t *db, const char *name, err_t *err);
 
-/* Removes a finished run's folder and its row. ERR_CONFLICT for an open one. */
+/* Removes a finished run's folder and then its row, so another call ends what a killed one began. ERR_CONFLICT for an
+ * open run. */
 bool store_run_delete(db_t *db, const char *data, const char *name, err_t *err);
 
 /* Names, a bounded number at a time: open runs that no grant can add to; finished ones that are owed to the outbox;

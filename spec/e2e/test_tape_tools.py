@@ -1,9 +1,11 @@
 """`diff`, `grep`, `rm` and `seal-key`."""
 
 import base64
+import fcntl
 import json
+import os
 
-from support import DIALECTS, Case, Say, Tool
+from support import BIN, DIALECTS, Case, Say, Tool, wait_until
 
 
 class TapeTools(Case):
@@ -64,6 +66,36 @@ class TapeTools(Case):
         self.assertEqual((kept.folder.exists(), gone.folder.parent.exists()), (True, False))
         self.assertNotIn("gone.1", self.tapegate("ls").stdout)
         self.assertRegex(self.tapegate("audit", "ls").stdout, r"run\.remove.*gone\.1")
+
+    def test_a_killed_rm_leaves_no_part_of_a_tape_to_read_and_the_next_one_ends_its_work(self):
+        kept, gone = (self.run_of(name, ("Hello", Say("Hi"))) for name in ("kept", "gone"))
+        for number in range(5000):  # so that the kill comes before the end
+            os.link(gone.folder / "00001.json", gone.folder / f"padding{number}")
+        folder = os.open(gone.folder, os.O_RDONLY)
+        self.addCleanup(os.close, folder)
+        whole = len(os.listdir(folder))
+        removing = self.spawn(BIN, "rm", gone.run)
+        wait_until(lambda: len(os.listdir(folder)) < whole, "the first file to go", pause=0.001)
+        removing.kill()
+
+        self.assertFalse(gone.folder.parent.exists())
+        self.assertIn("1 run", self.tapegate("backup", self.dir / "copy").stderr)
+        self.assertEqual(os.listdir(self.dir / "copy/tapes"), [kept.run])
+        if gone.run in self.tapegate("ls").stdout:
+            self.tapegate("rm", gone.run)
+        self.assertEqual(os.listdir(self.data / "tapes"), [kept.run])
+
+    def test_a_backup_leaves_out_a_run_that_is_removed_while_it_is_copied(self):
+        kept, gone = (self.run_of(name, ("Hello", Say("Hi"))) for name in ("first", "second"))
+        folder = os.open(gone.folder, os.O_RDONLY)
+        self.addCleanup(os.close, folder)
+        fcntl.flock(folder, fcntl.LOCK_EX)  # as a recorder does, so that the backup waits at this tape
+        copying = self.spawn(BIN, "backup", self.dir / "copy")
+        wait_until(lambda: list(self.dir.glob(f".draft*/tapes/{kept.run}")), "the backup to have listed both")
+        self.tapegate("rm", gone.run)
+        fcntl.flock(folder, fcntl.LOCK_UN)
+        self.assertIn("1 run", copying.wait().stderr)
+        self.assertEqual(os.listdir(self.dir / "copy/tapes"), [kept.run])
 
 
 class SealKey(Case):
