@@ -185,6 +185,12 @@ bool git_check_out(arena_t *arena, const git_t *git, const char *digest, err_t *
     return git_run(arena, git, GIT_ARGS("read-tree", "--reset", "-u", "--end-of-options", digest), STR_NONE, NULL, err);
 }
 
+bool git_unlock_index(arena_t *arena, const git_t *git, err_t *err)
+{
+    return fs_remove(arena_printf(arena, "%s.lock", git->index ? git->index : fs_join(arena, git->store, "index")),
+                     err);
+}
+
 bool git_copy_index(arena_t *arena, const char *from, const char *to, err_t *err)
 {
     str_list_t names = {0};

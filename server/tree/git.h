@@ -36,6 +36,9 @@ bool git_check_size(arena_t *arena, const git_t *git, const char *digest, err_t 
 /* Makes the work tree, which the store's index describes, that tree. */
 bool git_check_out(arena_t *arena, const git_t *git, const char *digest, err_t *err);
 
+/* A killed git leaves its index locked, and every later git fails. Only the index's one writer may call this. */
+bool git_unlock_index(arena_t *arena, const git_t *git, err_t *err);
+
 /* From one store to another, with the second file that a large index has. */
 bool git_copy_index(arena_t *arena, const char *from, const char *to, err_t *err);
 

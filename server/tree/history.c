@@ -221,7 +221,7 @@ static const char *write_state(const history_keeper_t *keeping, const state_file
                    i < state->count && (state->items[i].was.st_mode & S_IXUSR) ? "100755" : "100644", STR_FMT(id),
                    i < state->count ? state->items[i].name : ours[i - state->count], '\0');
     input = buf_finish(&rows, arena);
-    ok = ok && fs_remove(git.index, keeping->err) &&
+    ok = ok && fs_remove(git.index, keeping->err) && git_unlock_index(arena, &git, keeping->err) &&
          git_run(arena, &git, GIT_ARGS("update-index", "-z", "--index-info"), input, NULL, keeping->err);
     return ok ? git_line(arena, &git, GIT_ARGS("write-tree"), keeping->err) : NULL;
 }

@@ -281,7 +281,7 @@ static const char *snapshot_again(arena_t *arena, const tree_t *tree, json_t **s
     git_t git = git_snapshots(arena, tree->folder, tree->root);
     str_list_t changed = {0}, tops = {0};
     tree_notes_t notes;
-    if (!notes_read(arena, tree->folder, &notes, err))
+    if (!notes_read(arena, tree->folder, &notes, err) || !git_unlock_index(arena, &git, err))
         return NULL;
     const char *digest = later_snapshot(arena, &git, &changed, state && !notes.files_only ? &tops : NULL, err);
     if (!digest || notes.files_only)

@@ -293,6 +293,33 @@ class Repositories(Project):
         self.assertClaudeReplays()
 
 
+class KilledGit(Project):
+    # The kernel may kill git for want of memory while git holds the lock of the index that it writes.
+    GIT = """#!/bin/sh
+    case "$GIT_DIR:$*" in *snapshots:*update-index*{flag}*)
+        if rm "{marker}" 2>/dev/null; then : > "${{GIT_INDEX_FILE:-$GIT_DIR/index}}.lock"; kill -9 $$; fi
+    esac
+    exec {git} "$@"
+    """
+
+    def record_with_one_kill(self, flag):
+        self.make_repository()
+        marker = self.work / "kill"
+        self.write("bin/git", self.GIT.format(flag=flag, marker=marker, git=shutil.which("git"))).chmod(0o755)
+        commands = "touch kill b.txt && git add b.txt", "git commit -qm Second && touch c.txt"
+        self.record_commands(*commands, env={"PATH": f"{self.dir / 'bin'}:{self.env['PATH']}"})
+        self.assertFalse(marker.exists())
+        return self.tape()
+
+    def test_it_costs_one_snapshot_of_the_files(self):
+        tape = self.record_with_one_kill("--add")
+        self.assertEqual(["tree" in entry for entry in tape.entries], [True, False, True])
+
+    def test_it_costs_no_later_state_of_the_repository(self):
+        tape = self.record_with_one_kill("--index-info")
+        self.assertTrue(tape.entries[-1]["tree_state"].get("git"))
+
+
 class Released(Project):
     def unpack(self, release):
         """Its run must replay, as it was kept and as it was exported. Gives its folder, and the flags to trust it."""
