@@ -108,7 +108,7 @@ static void clear_alarm(queues_t *queues, queue_t *queue)
 static void set_alarm(queues_t *queues, queue_t *queue, int64_t time)
 {
     clear_alarm(queues, queue);
-    if (time == QUEUES_NEVER)
+    if (time == THREAD_NEVER)
         return;
     if (++queues->alarm_count >= queues->alarm_capacity) {
         queues->alarm_capacity = 2 * queues->alarm_count;
@@ -215,12 +215,12 @@ static void take_turn(queues_t *queues, queue_t *queue, job_t *job, worker_t *wo
         job->run(job, worker);
     else if (worker->state)
         queues->options.on_alarm(worker);
-    int64_t alarm_at = worker->state ? queues->options.after_job(worker) : QUEUES_NEVER;
+    int64_t alarm_at = worker->state ? queues->options.after_job(worker) : THREAD_NEVER;
     arena_reset(&worker->scratch);
     pthread_mutex_lock(&queues->lock);
     queue->state = worker->state;
     set_bytes(queues, queue, queue->bytes - bytes);
-    set_alarm(queues, queue, queue->state ? alarm_at : QUEUES_NEVER);
+    set_alarm(queues, queue, queue->state ? alarm_at : THREAD_NEVER);
     end_turn(queues, queue);
 }
 
@@ -273,7 +273,7 @@ static bool wait_for_queue(queues_t *queues, pool_thread_t *self)
             return false;
         }
         in_time =
-            thread_wait_until(&self->wake, &queues->lock, is_spare ? clock_monotonic_ms() + RETIRE_MS : QUEUES_NEVER);
+            thread_wait_until(&self->wake, &queues->lock, is_spare ? clock_monotonic_ms() + RETIRE_MS : THREAD_NEVER);
     }
     return true;
 }
@@ -339,7 +339,7 @@ static void *dispatch(void *context)
         int64_t now = clock_monotonic_ms();
         while (queues->alarm_count > 0 && queues->alarms[1]->alarm_at <= now)
             ring(queues, queues->alarms[1]);
-        queues->dispatcher_wakes_at = queues->alarm_count > 0 ? queues->alarms[1]->alarm_at : QUEUES_NEVER;
+        queues->dispatcher_wakes_at = queues->alarm_count > 0 ? queues->alarms[1]->alarm_at : THREAD_NEVER;
         hand_out(queues);
         if (is_over(queues) && !TAILQ_EMPTY(&queues->idle))
             pthread_cond_signal(&TAILQ_FIRST(&queues->idle)->wake);

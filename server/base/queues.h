@@ -15,7 +15,6 @@
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 #define QUEUES_SLOW_MS 5
-#define QUEUES_NEVER THREAD_NEVER
 
 typedef struct queues queues_t;
 

@@ -131,7 +131,7 @@ static int64_t after_job(worker_t *worker)
     if (is_done_with(run)) {
         enter_cache(recorder, run, 0);
         run_put_away(run);
-        return QUEUES_NEVER;
+        return THREAD_NEVER;
     }
     if (run->was_used)
         enter_cache(recorder, run, run_weigh(run));
