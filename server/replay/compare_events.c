@@ -231,19 +231,28 @@ static bool compare_fields(comparing_t *comparing)
 
 /* ---- Answers ---- */
 
-/* The first call of `event` that `other` (may be NULL) does not make at the same place. */
-static const json_t *differing_call(const event_t *event, const event_t *other)
+static const json_t *nth_call(const event_t *event, size_t nth)
 {
-    if (!event)
-        return NULL;
     const json_t *parts = json_get(event->answer, "parts");
-    for (size_t i = 0, nth = 0; i < json_count(parts); i++) {
-        if (!part_is_agents_call(json_at(parts, i)))
-            continue;
-        const json_t *theirs = other ? json_at(other->calls, nth) : NULL;
-        if (!theirs || !json_equal(json_at(event->calls, nth), theirs))
+    for (size_t i = 0; i < json_count(parts); i++) {
+        if (part_is_agents_call(json_at(parts, i)) && nth-- == 0)
             return json_at(parts, i);
-        nth++;
+    }
+    return NULL;
+}
+
+/* The first call of the first answer that the second lacks, or else the other way round. Either may be NULL. */
+static const json_t *differing_call(arena_t *arena, const event_t *const events[2])
+{
+    if (!events[0] || !events[1])
+        return nth_call(events[0] ? events[0] : events[1], 0);
+    diff_pairs_t pairs = diff_pair_by_kind(arena, events[0]->calls, events[1]->calls);
+    for (size_t side = 0; side < 2; side++) {
+        for (size_t i = 0; i < pairs.count; i++) {
+            size_t nth = side == 0 ? pairs.items[i].want : pairs.items[i].got;
+            if (!pairs.items[i].same && nth != DIFF_NONE)
+                return nth_call(events[side], nth);
+        }
     }
     return NULL;
 }
@@ -299,8 +308,7 @@ static bool compare_answers(comparing_t *comparing)
 {
     arena_t *scratch = comparing->attempt.arena;
     const event_t *const *events = comparing->pair->events;
-    const json_t *call = differing_call(events[0], events[1]);
-    call = call ? call : differing_call(events[1], events[0]);
+    const json_t *call = differing_call(scratch, events);
     comparing->calls_differ = call != NULL;
     if (!events[0] || !events[1]) {
         tell_lone_step(comparing, !events[0], call);

@@ -227,6 +227,50 @@ static void take_changed(aligning_t *aligning, const size_t ends[2])
         take(aligning, lines.items[i].op);
 }
 
+/* Each call's tool, with the first word of its command or else its file. */
+static str_t outline_of(arena_t *arena, const event_t *answer)
+{
+    const json_t *parts = json_get(answer->answer, "parts");
+    buf_t outline = {0};
+    for (size_t i = 0; i < json_count(parts); i++) {
+        const json_t *part = json_at(parts, i);
+        str_t command = str_trim(json_as_str(json_get(part, "command"))), subject = json_as_str(json_get(part, "file"));
+        if (command.len > 0)
+            str_split(&command, ' ', &subject);
+        if (part_is_agents_call(part))
+            buf_printf(&outline, "%.*s %.*s\n", STR_FMT(json_as_str(json_get(part, "name"))), STR_FMT(subject));
+    }
+    return buf_finish(&outline, arena);
+}
+
+/* Where one run has more steps than the other, order would pair a changed call with an extra one before it. So answers
+ * with the same outline are paired first. */
+static void take_unmatched(aligning_t *aligning, const size_t ends[2])
+{
+    str_list_t outlines[2] = {0};
+    LIST(size_t) places[2] = {0};
+    for (size_t side = 0; side < 2; side++) {
+        for (size_t i = aligning->next[side]; i < ends[side]; i++) {
+            const event_t *event = &aligning->threads[side]->events.items[i];
+            if (json_count(event->calls) == 0)
+                continue;
+            LIST_PUSH(aligning->arena, &outlines[side], outline_of(aligning->arena, event));
+            LIST_PUSH(aligning->arena, &places[side], i);
+        }
+    }
+    diff_lines_t lines = {0};
+    if (places[0].count > 0 && places[1].count > 0 && places[0].count != places[1].count)
+        lines = diff_lists(aligning->arena, &outlines[0], &outlines[1]);
+    for (size_t i = 0; i < lines.count; i++) {
+        const diff_line_t *line = &lines.items[i];
+        if (line->op != DIFF_SAME)
+            continue;
+        take_changed(aligning, (size_t[]){places[0].items[line->want_at], places[1].items[line->got_at]});
+        take(aligning, DIFF_SAME);
+    }
+    take_changed(aligning, ends);
+}
+
 static void align_threads(aligning_t *aligning, const thread_t *first, const thread_t *second)
 {
     static const thread_t none;
@@ -244,10 +288,10 @@ static void align_threads(aligning_t *aligning, const thread_t *first, const thr
         if (lines.items[i].op != DIFF_SAME)
             continue;
         if (at[0] > aligning->next[0] || at[1] > aligning->next[1])
-            take_changed(aligning, at);
+            take_unmatched(aligning, at);
         take(aligning, DIFF_SAME);
     }
-    take_changed(aligning, (size_t[]){keys[0].count, keys[1].count});
+    take_unmatched(aligning, (size_t[]){keys[0].count, keys[1].count});
 }
 
 static str_t likeness_of(const thread_t *thread, bool by_opening)

@@ -44,6 +44,30 @@ class Comparing(SmallRuns, Case):
         self.assertIn(f"Step 2 of {second}: the other run has no such step", printed)
         self.assertNotRegex(printed, f"\x1b|{TOKEN}")
 
+    def test_a_changed_call_beside_extra_steps_is_paired_with_the_one_that_runs_the_same_program(self):
+        def told(*runs):
+            return [(each["kind"], each.get("command")) for each in self.differences(*runs)]
+
+        short, long = self.run_of("echo a", "printf 1"), self.run_of("echo a", "ls", "printf 2", "true")
+        for runs, command in (((short, long), "printf 1"), ((long, short), "printf 2")):
+            self.assertEqual(told(*runs), [("step", "ls"), ("call", command), ("tool", command), ("step", "true")])
+
+    def test_a_changed_edit_after_an_extra_one_is_paired_with_the_edit_of_the_same_file(self):
+        def edit(file, text):
+            return [Tool("Edit", {"file_path": file, "old_string": "one", "new_string": text})]
+
+        runs = self.run_of(edit("kept", "two")), self.run_of(edit("other", "two"), edit("kept", "three"))
+        (changed,) = (each for each in self.differences(*runs) if each["kind"] == "call")
+        self.assertEqual([change["hunks"][0]["lines"] for change in changed["changes"]], [["-two", "+three"]])
+
+    def test_the_call_that_a_difference_names_is_one_that_differs(self):
+        def named(first, second):
+            calls = (list(map(Shell, each)) for each in (first, second))
+            return self.differences(*map(self.run_of, calls))[0]["command"]
+
+        self.assertEqual(named(["true", "printf 1"], ["ls", "true", "printf 2"]), "printf 1")
+        self.assertEqual(named(["true"], ["ls", "true"]), "ls")
+
     def test_parts_of_answers_are_compared_with_their_own_kind(self):
         def changes(first, second):
             told = self.differences(self.run_of(first), self.run_of(second))[0]
