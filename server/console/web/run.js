@@ -188,9 +188,11 @@ export async function runView(page, source) {
     });
   });
 
-  /** @param {string} label */
-  const press = (label) => () =>
+  /** The chosen step may still be loading when its key is pressed. @param {string} label */
+  const press = (label) => async () => {
+    await conversation.queue;
     /** @type {HTMLElement | null} */ (body.querySelector(`.chosen [data-opens="${label}"]`))?.click();
+  };
   return {
     keys: {
       j: () => outline.move(1),

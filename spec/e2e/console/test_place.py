@@ -112,6 +112,23 @@ class Place(Console):
         page.press(ENTER)
         page.see("the last line", ".step.chosen")
 
+    def test_a_key_that_is_pressed_while_its_step_loads_is_not_lost(self):
+        self.chat("early").say("First").say("Second").grant.finish()
+        page = self.page
+        page.sign_in(self.server, at="rules")
+        hold_steps = """const real = fetch, held = new Promise((go) => { window.release = go; });
+            window.fetch = async (url, how) => {
+                if (`${url}`.includes("/conversation")) await held;
+                return real(url, how);
+            };"""
+        page.run(hold_steps)
+        page.go("runs/early.1/steps/2")
+        page.see("early.1", ".heading")
+        page.press("r")
+        self.assertEqual(page.count(".step"), 0)
+        page.run("release()")
+        page.see('"req_hash"', "[data-seq='2']")
+
 
 class Outages(Console):
     def test_a_page_notices_a_server_that_hangs_or_is_gone_and_recovers(self):
